@@ -1,0 +1,1 @@
+//! Reads TFRecord files into columns on all cores.
