@@ -1,0 +1,84 @@
+//! The indexes of a list of files, with their records numbered throughout.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use super::FileIndex;
+use crate::error::Location;
+use crate::order::{BLOCK_BYTES, Cumulative};
+use crate::storage::{Compression, DataFile};
+
+pub(crate) struct Catalog {
+    pub files: Vec<(Arc<DataFile>, Arc<FileIndex>)>,
+    numbers: Cumulative,
+    /// The files' uncompressed bytes laid end to end.
+    extents: Cumulative,
+    compressed_bytes: u64,
+    blocks: OnceLock<Vec<Range<u64>>>,
+}
+
+impl Catalog {
+    pub fn new(files: Vec<(Arc<DataFile>, Arc<FileIndex>)>) -> Self {
+        let summaries = || files.iter().map(|(_, index)| &index.summary);
+        Self {
+            numbers: Cumulative::new(summaries().map(|summary| summary.records)),
+            extents: Cumulative::new(summaries().map(|summary| summary.bytes)),
+            compressed_bytes: summaries().filter(|s| s.compression != Compression::None).map(|s| s.bytes).sum(),
+            blocks: OnceLock::new(),
+            files,
+        }
+    }
+
+    pub fn records(&self) -> u64 {
+        self.numbers.total()
+    }
+
+    /// The uncompressed size of the files that are compressed.
+    pub fn compressed_bytes(&self) -> u64 {
+        self.compressed_bytes
+    }
+
+    /// A record's file, and its number there.
+    #[inline]
+    pub fn locate(&self, record: u64) -> (usize, u64) {
+        self.numbers.locate(record)
+    }
+
+    pub fn location(&self, record: u64) -> Location {
+        let (file, record) = self.locate(record);
+        let (file, index) = &self.files[file];
+        Location::in_file(&file.path, record, index.offset(record))
+    }
+
+    pub fn is_compressed(&self, record: u64) -> bool {
+        self.files[self.locate(record).0].1.summary.compression != Compression::None
+    }
+
+    /// The uncompressed size of some records.
+    pub fn bytes(&self, records: &Range<u64>) -> u64 {
+        let before = |record| {
+            if record == self.records() {
+                return self.extents.total();
+            }
+            let (file, record) = self.locate(record);
+            self.extents.range(file).start + self.files[file].1.offset(record)
+        };
+        before(records.end) - before(records.start)
+    }
+
+    /// The records of each block, in file order. None is empty.
+    pub fn blocks(&self) -> &[Range<u64>] {
+        self.blocks.get_or_init(|| {
+            let mut blocks = Vec::new();
+            for (file, (_, index)) in self.files.iter().enumerate() {
+                let (base, mut first) = (self.numbers.range(file).start, 0);
+                while first < index.summary.records {
+                    let next = index.first_from((index.offset(first) + 1).next_multiple_of(BLOCK_BYTES)).max(first + 1);
+                    blocks.push(base + first..base + next);
+                    first = next;
+                }
+            }
+            blocks
+        })
+    }
+}

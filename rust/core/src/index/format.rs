@@ -1,0 +1,129 @@
+//! The index file, version 1. `docs/formats.md` specifies it.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::frame;
+use crate::memory::Bytes;
+use crate::storage::{Compression, Restart, Stamp, WINDOW};
+
+/// The last byte is the version.
+pub(super) const MAGIC: [u8; 8] = *b"TFRUSHX\x01";
+pub(super) const OFFSET_BYTES: usize = 6;
+const RESTART_FIELDS: usize = 3 * 8;
+const RESTART_BYTES: usize = RESTART_FIELDS + WINDOW;
+const FOOTER_BYTES: usize = 10 * 8;
+const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Gzip, Compression::Zlib];
+
+/// What an index says of itself and of its data file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Summary {
+    pub stamp: Stamp,
+    pub sample: u64,
+    pub compression: Compression,
+    pub records: u64,
+    /// The uncompressed size.
+    pub bytes: u64,
+    pub restarts: u64,
+}
+
+impl Summary {
+    /// `body_hash` covers everything before the footer.
+    pub(super) fn footer(&self, body_hash: u64) -> Vec<u8> {
+        let Stamp { size, modified, touched } = self.stamp;
+        let compression = COMPRESSIONS.iter().position(|known| *known == self.compression).unwrap_or(0) as u64;
+        let fields =
+            [size, modified, touched, self.sample, compression, self.records, self.bytes, self.restarts, body_hash];
+        let mut footer: Vec<u8> = fields.iter().flat_map(|field| field.to_le_bytes()).collect();
+        footer.extend(xxh3_64(&footer).to_le_bytes());
+        footer
+    }
+}
+
+pub(super) fn encode_restart(restart: &Restart<Vec<u8>>) -> Vec<u8> {
+    let fields = [restart.offset, restart.bit, restart.window.len() as u64];
+    let mut entry: Vec<u8> = fields.iter().flat_map(|field| field.to_le_bytes()).collect();
+    entry.extend(&restart.window);
+    entry.resize(RESTART_BYTES, 0);
+    entry
+}
+
+fn words<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]))
+}
+
+/// The index of one file.
+pub(crate) struct FileIndex {
+    pub summary: Summary,
+    content: Arc<Bytes>,
+    body_hash: u64,
+    sound: OnceLock<bool>,
+}
+
+impl FileIndex {
+    /// Checks the footer alone, which is enough to count records.
+    pub(super) fn parse(content: Arc<Bytes>) -> Option<Self> {
+        let body = content.len().checked_sub(FOOTER_BYTES).filter(|body| *body >= MAGIC.len())?;
+        let footer = content.get(body..content.len());
+        let [size, modified, touched, sample, compression, records, bytes, restarts, body_hash, hash] = words(footer);
+        let expected = MAGIC.len() as u128
+            + u128::from(records) * OFFSET_BYTES as u128
+            + u128::from(restarts) * RESTART_BYTES as u128;
+        let valid = content.get(0..MAGIC.len()) == MAGIC && hash == xxh3_64(&footer[..FOOTER_BYTES - 8]);
+        let compression = *COMPRESSIONS.get(compression as usize).filter(|_| valid && expected == body as u128)?;
+        let summary = Summary { stamp: Stamp { size, modified, touched }, sample, compression, records, bytes, restarts };
+        Some(Self { summary, content, body_hash, sound: OnceLock::new() })
+    }
+
+    /// Whether the offsets and restart points are intact. It must hold before either is used.
+    pub(super) fn is_sound(&self) -> bool {
+        *self.sound.get_or_init(|| xxh3_64(self.content.get(0..self.content.len() - FOOTER_BYTES)) == self.body_hash)
+    }
+
+    /// The uncompressed offset of a record's header, or the end of the file after the last record.
+    #[inline]
+    pub fn offset(&self, record: u64) -> u64 {
+        if record == self.summary.records {
+            return self.summary.bytes;
+        }
+        // The footer keeps the two surplus bytes within the content.
+        let at = MAGIC.len() + record as usize * OFFSET_BYTES;
+        words::<1>(self.content.get(at..at + 8))[0] & u64::MAX >> (64 - 8 * OFFSET_BYTES)
+    }
+
+    /// The uncompressed bytes of some records, or `None` if no records could lie there.
+    #[inline]
+    pub fn extent(&self, records: Range<u64>) -> Option<Range<u64>> {
+        let (start, end) = (self.offset(records.start), self.offset(records.end));
+        let least = (records.end - records.start) * frame::OVERHEAD as u64;
+        (start + least <= end && end <= self.summary.bytes).then_some(start..end)
+    }
+
+    /// The first record that starts at or after `offset`.
+    pub fn first_from(&self, offset: u64) -> u64 {
+        partition_point(self.summary.records, |record| self.offset(record) < offset)
+    }
+
+    /// The last restart point at or before `offset`.
+    pub fn restart_before(&self, offset: u64) -> Option<Restart<&[u8]>> {
+        let restart = |number: u64| {
+            let at = MAGIC.len() + self.summary.records as usize * OFFSET_BYTES + number as usize * RESTART_BYTES;
+            let (fields, window) = self.content.get(at..at + RESTART_BYTES).split_at(RESTART_FIELDS);
+            let [offset, bit, len] = words(fields);
+            Restart { offset, bit, window: &window[..WINDOW.min(len as usize)] }
+        };
+        partition_point(self.summary.restarts, |number| restart(number).offset <= offset).checked_sub(1).map(restart)
+    }
+}
+
+/// The first number below `len` that fails `before`, which holds for a prefix.
+fn partition_point(len: u64, before: impl Fn(u64) -> bool) -> u64 {
+    let (mut low, mut high) = (0, len);
+    while low < high {
+        let middle = low.midpoint(high);
+        if before(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}

@@ -1,0 +1,134 @@
+//! Building an index while its file is scanned, in bounded memory.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::format::{self, MAGIC, OFFSET_BYTES, Summary};
+use super::{FileIndex, cache};
+use crate::error::{Error, Result};
+use crate::frame;
+use crate::memory::{Bytes, Pool};
+use crate::records::Span;
+use crate::storage::{Compression, DataFile, OpenFile, Restart};
+use crate::sync::lock;
+
+const SPILL_BYTES: usize = 1 << 20;
+
+/// A growing section of an index: in a nameless file as far as one can be written, and in memory beyond that.
+#[derive(Default)]
+struct Section {
+    file: Option<File>,
+    spilled: u64,
+    tail: Vec<u8>,
+    cannot_spill: bool,
+}
+
+impl Section {
+    fn spill_if_large(&mut self, folder: Option<&Path>) {
+        if self.tail.len() < SPILL_BYTES || self.cannot_spill {
+            return;
+        }
+        if self.file.is_none() {
+            let in_cache = folder.and_then(|folder| fs::create_dir_all(folder).and(tempfile::tempfile_in(folder)).ok());
+            self.file = in_cache.or_else(|| tempfile::tempfile().ok());
+        }
+        match self.file.as_ref().map(|file| file.write_all_at(&self.tail, self.spilled)) {
+            Some(Ok(())) => {
+                self.spilled += self.tail.len() as u64;
+                self.tail.clear();
+            }
+            _ => self.cannot_spill = true,
+        }
+    }
+
+    fn copy(&self, write: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        if let Some(file) = &self.file {
+            let mut buffer = vec![0; SPILL_BYTES];
+            for start in (0..self.spilled).step_by(SPILL_BYTES) {
+                let piece = &mut buffer[..(self.spilled - start).min(SPILL_BYTES as u64) as usize];
+                file.read_exact_at(piece, start)?;
+                write(piece)?;
+            }
+        }
+        write(&self.tail)
+    }
+}
+
+pub(crate) struct IndexWriter {
+    file: Arc<DataFile>,
+    folder: Option<PathBuf>,
+    summary: Summary,
+    offsets: Section,
+    restarts: Section,
+}
+
+impl IndexWriter {
+    pub fn new(file: &OpenFile, compression: Compression, folder: Option<PathBuf>) -> Result<Self> {
+        let summary =
+            Summary { stamp: file.stamp, sample: file.sample()?, compression, records: 0, bytes: 0, restarts: 0 };
+        let (offsets, restarts) = Default::default();
+        Ok(Self { file: Arc::clone(&file.data), folder, summary, offsets, restarts })
+    }
+
+    /// Adds the file's next records and restart points.
+    pub fn push(&mut self, spans: &[Span], restarts: &[Restart<Vec<u8>>]) {
+        self.offsets.tail.reserve(spans.len() * OFFSET_BYTES);
+        for span in spans {
+            self.offsets.tail.extend_from_slice(&self.summary.bytes.to_le_bytes()[..OFFSET_BYTES]);
+            self.summary.bytes += u64::from(span.len) + frame::OVERHEAD as u64;
+        }
+        self.restarts.tail.extend(restarts.iter().flat_map(format::encode_restart));
+        self.summary.records += spans.len() as u64;
+        self.summary.restarts += restarts.len() as u64;
+        self.offsets.spill_if_large(self.folder.as_deref());
+        self.restarts.spill_if_large(self.folder.as_deref());
+    }
+
+    /// Gives the index to its [`DataFile`], kept in the best place that can be written.
+    pub fn finish(self) -> Result<()> {
+        let index = self.in_cache().or_else(|_| self.in_temporary_file()).or_else(|_| self.in_memory());
+        let index = index.map_err(|error| Error::io(&self.file.path, error))?;
+        *lock(&self.file.index) = index.map(Arc::new);
+        Ok(())
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut hash = Xxh3::new();
+        let mut write = |bytes: &[u8]| {
+            hash.update(bytes);
+            out.write_all(bytes)
+        };
+        write(&MAGIC)?;
+        self.offsets.copy(&mut write)?;
+        self.restarts.copy(&mut write)?;
+        out.write_all(&self.summary.footer(hash.digest()))
+    }
+
+    /// The rename makes concurrent builders safe. There is no sync, since a torn index fails its checksums.
+    fn in_cache(&self) -> io::Result<Option<FileIndex>> {
+        let folder = self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?;
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        self.write(&mut draft)?;
+        cache::load(&draft.persist(cache::entry(folder, &self.file.path))?)
+    }
+
+    fn in_temporary_file(&self) -> io::Result<Option<FileIndex>> {
+        let mut file = tempfile::tempfile()?;
+        self.write(&mut file)?;
+        cache::load(&file)
+    }
+
+    fn in_memory(&self) -> io::Result<Option<FileIndex>> {
+        let mut content = Vec::new();
+        self.write(&mut content)?;
+        let mut buffer = Pool::new(0).take(content.len()).map_err(io::Error::other)?;
+        buffer.copy_from_slice(&content);
+        Ok(FileIndex::parse(Bytes::filled(buffer)))
+    }
+}

@@ -1,0 +1,117 @@
+//! One epoch of one dataset.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::blocks::BlockOrder;
+use super::{Dealing, Load, Loads, Permutation, Pick, Population, Purpose, Route, Share, Stint, WINDOW_BYTES, key};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    FileOrder,
+    Global,
+    Blocks,
+}
+
+/// Puts a population's members at positions.
+pub(crate) struct Order {
+    population: Arc<Population>,
+    epoch: u64,
+    kind: Kind,
+}
+
+enum Kind {
+    FileOrder,
+    Global(Permutation),
+    Blocks(BlockOrder),
+}
+
+impl Order {
+    /// `world` is the number of ranks with which the epoch began.
+    pub fn new(population: Arc<Population>, shuffle: Shuffle, seed: u64, epoch: u64, world: u64) -> Self {
+        let kind = match shuffle {
+            Shuffle::FileOrder => Kind::FileOrder,
+            Shuffle::Global => Kind::Global(Permutation::new(population.len(), key(Purpose::Global, &[seed, epoch]))),
+            Shuffle::Blocks => Kind::Blocks(BlockOrder::new(&population, seed, epoch, world)),
+        };
+        Self { population, epoch, kind }
+    }
+
+    /// Appends the records at `positions`.
+    pub fn picks(&self, positions: &[Range<u64>], out: &mut Vec<Pick>) {
+        let mut members = Vec::new();
+        for positions in positions.iter().cloned() {
+            match &self.kind {
+                Kind::FileOrder => members.extend(positions),
+                Kind::Global(permutation) => permutation.extend(positions, &mut members),
+                Kind::Blocks(blocks) => blocks.extend(positions, &mut members),
+            }
+        }
+        out.extend(members.into_iter().map(|member| Pick { record: self.population.record(member), epoch: self.epoch }));
+    }
+
+    /// The `number`-th stretch of positions, ascending, with the records that are best held in memory during it.
+    fn stretch(&self, number: usize) -> Option<(Range<u64>, Vec<Range<u64>>)> {
+        let (population, catalog) = (&self.population, &self.population.catalog);
+        // Plain files serve any record directly; compressed ones only a block at a time.
+        let worth_holding = |block: &Range<u64>| {
+            let members = population.members(block);
+            (!members.is_empty() && catalog.is_compressed(block.start)).then(|| population.records(&members))
+        };
+        match &self.kind {
+            Kind::FileOrder => {
+                let block = catalog.blocks().get(number).filter(|_| catalog.compressed_bytes() > 0)?;
+                Some((population.members(block), worth_holding(block).into_iter().collect()))
+            }
+            Kind::Global(_) => (number == 0 && (1..=WINDOW_BYTES).contains(&catalog.compressed_bytes()))
+                .then(|| (0..population.len(), catalog.blocks().iter().filter_map(worth_holding).collect())),
+            Kind::Blocks(blocks) => {
+                let (positions, pieces) = blocks.window(number)?;
+                Some((positions, pieces.iter().map(|piece| population.records(piece)).collect()))
+            }
+        }
+    }
+
+    /// The loads of this order, given which rows some positions become.
+    pub fn loads(self: Arc<Self>, rows_of: impl Fn(&Range<u64>) -> Range<u64>) -> impl Iterator<Item = Load> {
+        let stretches = (0..).map_while(move |number| self.stretch(number)).filter(|(_, held)| !held.is_empty());
+        stretches
+            .map(move |(positions, held)| (rows_of(&positions), held))
+            .filter(|(rows, _)| !rows.is_empty())
+            .flat_map(|(rows, held)| held.into_iter().map(move |records| Load { records, rows: rows.clone() }))
+    }
+
+    /// Whether any epoch of this kind has loads.
+    pub fn has_loads(self: Arc<Self>) -> bool {
+        self.loads(Range::clone).next().is_some()
+    }
+}
+
+impl Shuffle {
+    /// A rank's share of `total` positions after `history`.
+    pub(crate) fn share(self, total: u64, history: &[Stint], dealing: Dealing) -> Share {
+        match self {
+            Self::Blocks => Share::runs(total, history, dealing),
+            Self::FileOrder | Self::Global => Share::strided(total, history, dealing),
+        }
+    }
+}
+
+pub(crate) struct EpochRoute {
+    pub order: Arc<Order>,
+    pub share: Share,
+}
+
+impl Route for EpochRoute {
+    fn share(&self) -> &Share {
+        &self.share
+    }
+
+    fn picks(&self, positions: &[Range<u64>], out: &mut Vec<Pick>) {
+        self.order.picks(positions, out);
+    }
+
+    fn loads(self: Arc<Self>) -> Loads {
+        Box::new(Arc::clone(&self.order).loads(move |positions| self.share.rows_of(positions)))
+    }
+}

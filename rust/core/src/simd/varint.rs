@@ -1,0 +1,210 @@
+//! Protobuf varints, one at a time and in packed runs.
+//!
+//! The run decoders take a mask of the bytes that end a varint, so that no value waits for the length of the one
+//! before it. Varints of over 8 bytes (negative numbers, hashes) go through [`read`].
+
+/// The varint at the start of `bytes` and its length. Bits beyond 64 are dropped; over 10 bytes is an error.
+#[inline]
+pub(crate) fn read(bytes: &[u8]) -> Option<(u64, usize)> {
+    let mut value = 0;
+    for (at, &byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * at);
+        if byte < 0x80 {
+            return Some((value, at + 1));
+        }
+    }
+    None
+}
+
+/// The value of a varint of at most 8 bytes, given with zeros after its end.
+#[inline(always)]
+pub(crate) fn squeeze(word: u64) -> u64 {
+    let word = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+    let word = (word & 0x0000_3fff_0000_3fff) | (word & 0x3fff_0000_3fff_0000) >> 2;
+    (word & 0x0fff_ffff) | (word >> 32) << 28
+}
+
+/// How many varints end in `bytes`.
+#[inline]
+pub(crate) fn count(bytes: &[u8]) -> usize {
+    // Sums of at most 240 fit a byte, which lets the compiler add whole vectors of them.
+    bytes.chunks(240).map(|chunk| usize::from(chunk.iter().map(|byte| u8::from(*byte < 0x80)).sum::<u8>())).sum()
+}
+
+/// Decodes exactly `out.len()` varints and returns the bytes they took.
+#[inline]
+pub(crate) fn decode(bytes: &[u8], out: &mut [i64]) -> Option<usize> {
+    if out.len() < 8 {
+        return plain(bytes, out);
+    }
+    #[cfg(target_arch = "x86_64")]
+    if avx512::is_available() {
+        // SAFETY: the CPU has every feature that the function enables.
+        return unsafe { avx512::decode(bytes, out) };
+    }
+    by_mask(bytes, out)
+}
+
+#[inline]
+fn plain(bytes: &[u8], out: &mut [i64]) -> Option<usize> {
+    let mut at = 0;
+    for slot in out {
+        let (value, len) = read(&bytes[at..])?;
+        *slot = value as i64;
+        at += len;
+    }
+    Some(at)
+}
+
+/// Needs only SSE2 or NEON, which every x86-64 and aarch64 CPU has.
+fn by_mask(bytes: &[u8], out: &mut [i64]) -> Option<usize> {
+    let (mut at, mut done) = (0, 0);
+    // 8 bytes beyond the mask, so that a whole word can be loaded at each start.
+    while let Some(window) = bytes[at..].first_chunk::<72>() {
+        let mut ends = !window.as_chunks().0.iter().rev().fold(0, |mask, lane| mask << 16 | top_bits(lane));
+        let count = ends.count_ones() as usize;
+        let Some(slots) = out.get_mut(done..done + count).filter(|_| count > 0) else { break };
+        let mut start = 0;
+        for slot in slots {
+            let end = ends.trailing_zeros() as usize + 1;
+            ends &= ends - 1;
+            *slot = if end - start <= 8 {
+                let word = u64::from_le_bytes(*window[start & 63..].first_chunk()?);
+                squeeze(word & u64::MAX >> (64 - 8 * (end - start)))
+            } else {
+                read(&window[start..])?.0
+            } as i64;
+            start = end;
+        }
+        at += start;
+        done += count;
+    }
+    Some(at + plain(&bytes[at..], &mut out[done..])?)
+}
+
+/// Bit `i` is the top bit of byte `i`.
+#[inline(always)]
+fn top_bits(lane: &[u8; 16]) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE2 is part of x86-64.
+    let bits = unsafe { std::arch::x86_64::_mm_movemask_epi8(bytemuck::cast(*lane)) as u64 };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: NEON is part of aarch64, and both loads read 16 bytes from arrays of 16.
+    let bits = unsafe {
+        use std::arch::aarch64::*;
+        let weights = [1u8, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128];
+        let set = vandq_u8(vcltzq_s8(vld1q_s8(lane.as_ptr().cast())), vld1q_u8(weights.as_ptr()));
+        u64::from(vaddv_u8(vget_low_u8(set))) | u64::from(vaddv_u8(vget_high_u8(set))) << 8
+    };
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let bits = lane.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(byte >> 7));
+    bits
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx512 {
+    use std::arch::x86_64::*;
+
+    pub fn is_available() -> bool {
+        is_x86_feature_detected!("avx512vbmi2")
+            && is_x86_feature_detected!("avx512vbmi")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt")
+    }
+
+    /// Spreads the varints of 64 bytes over 64-bit lanes, eight at a time, and squeezes each lane.
+    #[target_feature(enable = "avx512vbmi2,avx512vbmi,avx512bw,bmi2,popcnt")]
+    pub fn decode(bytes: &[u8], mut out: &mut [i64]) -> Option<usize> {
+        let byte_numbers: [u8; 64] = std::array::from_fn(|i| i as u8);
+        // SAFETY: the load reads the 64 bytes of the array.
+        let byte_numbers = unsafe { _mm512_loadu_si512(byte_numbers.as_ptr().cast()) };
+        let within_lane = _mm512_and_si512(byte_numbers, _mm512_set1_epi8(7));
+        let lane_numbers = _mm512_and_si512(_mm512_srli_epi16::<3>(byte_numbers), _mm512_set1_epi8(7));
+        let top = _mm512_set1_epi8(i8::MIN);
+
+        let mut at = 0;
+        while !out.is_empty() {
+            let rest = &bytes[at..];
+            let present = _bzhi_u64(u64::MAX, rest.len().min(64) as u32);
+            // SAFETY: the mask covers only bytes of `rest`, and the others are not accessed.
+            let window = unsafe { _mm512_maskz_loadu_epi8(present, rest.as_ptr().cast()) };
+            let continued = _mm512_movepi8_mask(window);
+            let ends = !continued & present;
+            let count = (ends.count_ones() as usize).min(out.len());
+            if count == 0 {
+                return None;
+            }
+            let slots = out.split_off_mut(..count)?;
+            let runs_of_eight = [1, 2, 4].iter().fold(continued, |runs, shift| runs & runs >> shift);
+            if runs_of_eight != 0 {
+                at += super::plain(rest, slots)?;
+                continue;
+            }
+            let starts = _mm512_maskz_compress_epi8(ends << 1 | 1, byte_numbers);
+            let mut numbers = lane_numbers;
+            for group in slots.chunks_mut(8) {
+                let sources = _mm512_add_epi8(_mm512_permutexvar_epi8(numbers, starts), within_lane);
+                let lanes = _mm512_permutexvar_epi8(sources, window);
+                let stops = _mm512_andnot_si512(lanes, top);
+                let through_first_stop = _mm512_xor_si512(stops, _mm512_sub_epi64(stops, _mm512_set1_epi64(1)));
+                let sevens = _mm512_andnot_si512(top, _mm512_and_si512(lanes, through_first_stop));
+                let fourteens = _mm512_maddubs_epi16(_mm512_set1_epi16(0x8001_u16 as i16), sevens);
+                let halves = _mm512_madd_epi16(fourteens, _mm512_set1_epi32(0x4000_0001));
+                let high = _mm512_slli_epi64::<28>(_mm512_srli_epi64::<32>(halves));
+                let values = _mm512_or_si512(_mm512_maskz_mov_epi32(0x5555, halves), high);
+                let filled = _bzhi_u32(0xff, group.len() as u32) as u8;
+                // SAFETY: the mask covers only the elements of `group`, and the others are not accessed.
+                unsafe { _mm512_mask_storeu_epi64(group.as_mut_ptr(), filled, values) };
+                numbers = _mm512_add_epi8(numbers, _mm512_set1_epi8(8));
+            }
+            at += _pdep_u64(1 << (count - 1), ends).trailing_zeros() as usize + 1;
+        }
+        Some(at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::order::Random;
+    use crate::testing::varint;
+
+    type Decode = fn(&[u8], &mut [i64]) -> Option<usize>;
+
+    fn run(decode: Decode, bytes: &[u8], count: usize) -> Option<(usize, Vec<i64>)> {
+        let mut out = vec![0; count];
+        decode(bytes, &mut out).map(|taken| (taken, out))
+    }
+
+    #[test]
+    fn every_decoder_gives_back_what_was_encoded() {
+        let mut random = Random::new(2);
+        for _ in 0..2000 {
+            let widest = 1 + random.below(64);
+            let values: Vec<u64> =
+                (0..random.below(300)).map(|_| random.next() >> (63 - random.below(widest))).collect();
+            let bytes: Vec<u8> = values.iter().flat_map(|value| varint(*value)).collect();
+            let expected = Some((bytes.len(), values.iter().map(|value| *value as i64).collect()));
+            assert_eq!(count(&bytes), values.len());
+            for decoder in [plain, by_mask, decode] {
+                assert_eq!(run(decoder, &bytes, values.len()), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn fast_decoders_equal_the_plain_twin_on_any_bytes() {
+        let mut random = Random::new(3);
+        for _ in 0..5000 {
+            let continued = random.below(101);
+            let bytes: Vec<u8> = (0..random.below(400))
+                .map(|_| random.next() as u8 & 0x7f | u8::from(random.below(100) < continued) << 7)
+                .collect();
+            let wanted = random.below(count(&bytes) as u64 + 10) as usize;
+            for decoder in [by_mask, decode] {
+                assert_eq!(run(decoder, &bytes, wanted), run(plain, &bytes, wanted));
+            }
+        }
+    }
+}

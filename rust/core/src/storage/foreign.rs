@@ -1,0 +1,37 @@
+//! Saying what a file is when it is no TFRecord file.
+
+/// (offset, signature, what it is)
+const SIGNATURES: &[(usize, &[u8], &str)] = &[
+    (0, b"version https://git-lfs", "a Git LFS pointer; fetch the data with `git lfs pull`"),
+    (0, b"PK\x03\x04", "a zip archive; unpack it first"),
+    (257, b"ustar", "a tar archive; unpack it first"),
+    (0, b"PAR1", "a Parquet file"),
+    (0, b"\x93NUMPY", "a .npy file"),
+    (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli file"),
+    (0, b"\x28\xb5\x2f\xfd", "zstd data; decompress it with `zstd -d`"),
+    (0, b"\xff\x06\x00\x00sNaPpY", "Snappy data; decompress it first"),
+    (0, b"\x82SNAPPY\x00", "Snappy data; decompress it first"),
+    (0, b"\xfd7zXZ\x00", "xz data; decompress it with `xz -d`"),
+    (0, b"BZh", "bzip2 data; decompress it with `bzip2 -d`"),
+    (0, b"\x1f\x8b\x08", "gzip data inside another compressed stream; decompress it once"),
+];
+
+/// What data that starts with `head`, and not with a valid record, looks like.
+pub(crate) fn describe_foreign(head: &[u8]) -> Option<&'static str> {
+    let signed = SIGNATURES.iter().find(|(at, signature, _)| head.get(*at..).is_some_and(|h| h.starts_with(signature)));
+    if let Some((.., what)) = signed {
+        return Some(what);
+    }
+    // A header always has zero bytes, and text has none. Very few bytes may be the start of either.
+    let sample = &head[..head.len().min(256)];
+    if sample.len() < 5 || sample.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
+        return None;
+    }
+    let first_line = sample.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    Some(match sample.trim_ascii_start().first() {
+        Some(b'<') => "an HTML or XML page, perhaps the error page of a failed download",
+        Some(b'{' | b'[') => "JSON text",
+        _ if first_line.iter().any(|byte| b",;\t".contains(byte)) => "CSV text",
+        _ => "plain text",
+    })
+}

@@ -1,0 +1,103 @@
+//! A safe handle on zlib-rs's inflater, with the calls that restart points need.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int};
+
+use libz_rs_sys as z;
+
+use super::{Compression, WINDOW};
+
+/// Holds an initialised stream, boxed because zlib's interface expects it not to move.
+pub(super) struct Inflater(Box<z::z_stream>);
+
+// SAFETY: the stream owns its state, and its input and output pointers are used only during `run`.
+unsafe impl Send for Inflater {}
+
+pub(super) struct Progress {
+    pub consumed: usize,
+    pub produced: usize,
+    pub state: State,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum State {
+    Going,
+    /// Before a deflate block, which starts in the top `unused_bits` of the last byte consumed.
+    Boundary { unused_bits: u8 },
+    Ended,
+    Damaged(String),
+}
+
+/// `Compression::None` stands for deflate data with no header or trailer.
+fn window_bits(wrapper: Compression) -> c_int {
+    match wrapper {
+        Compression::None => -15,
+        Compression::Zlib => 15,
+        Compression::Gzip => 31,
+    }
+}
+
+impl Inflater {
+    /// `None` if memory is short.
+    pub fn new(wrapper: Compression) -> Option<Self> {
+        let mut stream = Box::<z::z_stream>::default();
+        let size = size_of::<z::z_stream>() as c_int;
+        // SAFETY: the stream is a default one, and the version and size are this library's own.
+        let status = unsafe { z::inflateInit2_(&mut *stream, window_bits(wrapper), z::zlibVersion(), size) };
+        (status == z::Z_OK).then(|| Self(stream))
+    }
+
+    /// Prepares for the start of another stream.
+    pub fn reset(&mut self, wrapper: Compression) {
+        // SAFETY: the stream is initialised.
+        unsafe { z::inflateReset2(&mut *self.0, window_bits(wrapper)) };
+    }
+
+    /// Prepares for a block that starts in the top `bits` of `byte` and follows the output `window`.
+    pub fn resume(&mut self, bits: u8, byte: u8, window: &[u8]) {
+        self.reset(Compression::None);
+        // SAFETY: the stream is initialised, and the pointer and length are those of `window`.
+        unsafe {
+            z::inflatePrime(&mut *self.0, bits.into(), c_int::from(byte) >> (8 - bits));
+            z::inflateSetDictionary(&mut *self.0, window.as_ptr(), window.len() as u32);
+        }
+    }
+
+    /// The latest output, as far back as later blocks may refer.
+    pub fn window(&self) -> Vec<u8> {
+        let (mut window, mut len) = (vec![0; WINDOW], 0);
+        // SAFETY: the stream is initialised, and a dictionary has at most `WINDOW` bytes.
+        unsafe { z::inflateGetDictionary(&*self.0, window.as_mut_ptr(), &mut len) };
+        window.truncate(len as usize);
+        window
+    }
+
+    pub fn run(&mut self, input: &[u8], out: &mut [u8], stop_at_boundaries: bool) -> Progress {
+        let (offered, room) = (input.len().min(1 << 30), out.len().min(1 << 30));
+        let stream = &mut *self.0;
+        (stream.next_in, stream.avail_in) = (input.as_ptr(), offered as u32);
+        (stream.next_out, stream.avail_out) = (out.as_mut_ptr(), room as u32);
+        // SAFETY: the stream is initialised, and its pointers and lengths lie within `input` and `out`.
+        let status = unsafe { z::inflate(stream, if stop_at_boundaries { z::Z_BLOCK } else { z::Z_NO_FLUSH }) };
+        let state = match status {
+            z::Z_STREAM_END => State::Ended,
+            // Bit 7 marks a boundary, bit 6 that the last block is over, and the lower ones count unused bits.
+            z::Z_OK if stop_at_boundaries && stream.data_type & !7 == 128 => {
+                State::Boundary { unused_bits: (stream.data_type & 7) as u8 }
+            }
+            z::Z_OK | z::Z_BUF_ERROR => State::Going,
+            z::Z_NEED_DICT => State::Damaged("it needs a preset dictionary".to_owned()),
+            _ if stream.msg.is_null() => State::Damaged(format!("zlib error {status}")),
+            // SAFETY: a message that is not null is a static C string.
+            _ => State::Damaged(unsafe { CStr::from_ptr(stream.msg) }.to_string_lossy().into_owned()),
+        };
+        Progress { consumed: offered - stream.avail_in as usize, produced: room - stream.avail_out as usize, state }
+    }
+}
+
+impl Drop for Inflater {
+    fn drop(&mut self) {
+        // SAFETY: the stream is initialised and is not used again.
+        unsafe { z::inflateEnd(&mut *self.0) };
+    }
+}

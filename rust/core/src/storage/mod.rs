@@ -1,0 +1,15 @@
+//! Files and the uncompressed bytes in them.
+
+mod compression;
+mod file;
+mod foreign;
+mod inflate;
+mod stream;
+mod system;
+
+pub use compression::Compression;
+pub use file::DataFile;
+pub(crate) use file::{OpenFile, Stamp};
+pub(crate) use foreign::describe_foreign;
+pub(crate) use stream::{Restart, Stream, StreamError, WINDOW};
+pub(crate) use system::open_file_limit;

@@ -1,0 +1,262 @@
+//! The uncompressed bytes of a file that can only be read forwards: a compressed file or a pipe.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::inflate::{Inflater, State};
+use super::{Compression, OpenFile};
+use crate::error::{Error, Location};
+use crate::frame::{self, CUT_HINT};
+use crate::order::BLOCK_BYTES;
+
+/// How far back deflate data may refer.
+pub(crate) const WINDOW: usize = 32 << 10;
+/// Reads start small and double, so that entering a file for one block reads little beyond that block.
+const FIRST_READ: usize = 16 << 10;
+const LARGEST_READ: usize = 128 << 10;
+
+/// What it takes to start inflating in the middle of a file.
+pub(crate) struct Restart<W> {
+    /// The uncompressed offset.
+    pub offset: u64,
+    /// The compressed offset, in bits.
+    pub bit: u64,
+    /// The output just before `offset`.
+    pub window: W,
+}
+
+pub(crate) enum StreamError {
+    Damaged(String),
+    Other(Error),
+}
+
+impl From<Error> for StreamError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl StreamError {
+    pub fn at(self, at: Location) -> Error {
+        match self {
+            Self::Damaged(problem) => Error::Corrupt { at, problem },
+            Self::Other(error) => error,
+        }
+    }
+}
+
+/// The stored bytes, buffered.
+struct Input {
+    file: Arc<OpenFile>,
+    stop: Arc<AtomicBool>,
+    buffer: Vec<u8>,
+    used: usize,
+    /// The file offset of the buffer's end.
+    offset: u64,
+    next_read: usize,
+}
+
+impl Input {
+    /// At least `wanted` bytes, unless the file ends first.
+    fn peek(&mut self, wanted: usize) -> Result<&[u8], Error> {
+        if self.stop.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        while self.buffer.len() - self.used < wanted {
+            self.buffer.drain(..std::mem::take(&mut self.used));
+            let kept = self.buffer.len();
+            self.buffer.resize(kept + self.next_read, 0);
+            let room = &mut self.buffer[kept..];
+            let read = if self.file.seekable {
+                let len = self.file.stamp.size.saturating_sub(self.offset).min(room.len() as u64) as usize;
+                self.file.read_at(&mut room[..len], self.offset).map(|()| len)
+            } else {
+                self.file.read_pipe(room, &self.stop)
+            };
+            self.buffer.truncate(kept + read.as_ref().map_or(0, |read| *read));
+            self.next_read = (2 * self.next_read).min(LARGEST_READ);
+            match read? {
+                0 => break,
+                read => self.offset += read as u64,
+            }
+        }
+        Ok(&self.buffer[self.used..])
+    }
+
+    fn position(&self) -> u64 {
+        self.offset - (self.buffer.len() - self.used) as u64
+    }
+}
+
+/// Keeps, for each multiple of [`BLOCK_BYTES`], the last deflate boundary before it.
+#[derive(Default)]
+struct Recorder {
+    candidate: Option<Restart<Vec<u8>>>,
+    chosen: Vec<Restart<Vec<u8>>>,
+}
+
+impl Recorder {
+    fn reach(&mut self, offset: u64) {
+        let passed = |restart: &mut Restart<_>| offset > restart.offset.next_multiple_of(BLOCK_BYTES);
+        self.chosen.extend(self.candidate.take_if(passed));
+    }
+
+    /// A file flushed after every record has boundaries too dense to copy a window at each.
+    fn wants(&self, offset: u64) -> bool {
+        offset >= self.candidate.as_ref().map_or(0, |restart| restart.offset) + 2 * WINDOW as u64
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Place {
+    /// In a gzip member or zlib stream that was read from its start, whose trailer the inflater verifies.
+    Member,
+    /// In one that was entered at a restart point.
+    Entered,
+    Between,
+}
+
+pub(crate) struct Stream {
+    input: Input,
+    pub compression: Compression,
+    inflater: Option<Inflater>,
+    place: Place,
+    /// The uncompressed offset of the next byte.
+    pub offset: u64,
+    recorder: Option<Recorder>,
+    /// Damage that was met after some good output, for the next read.
+    deferred: Option<StreamError>,
+}
+
+impl Stream {
+    pub fn open(file: Arc<OpenFile>, stop: &Arc<AtomicBool>) -> Result<Self, Error> {
+        let mut input = Self::input(file, stop, 0);
+        let data = Arc::clone(&input.file.data);
+        let compression = data.compression(input.peek(frame::HEADER)?)?;
+        Self::new(input, compression)
+    }
+
+    pub fn enter(
+        file: Arc<OpenFile>,
+        stop: &Arc<AtomicBool>,
+        compression: Compression,
+        restart: &Restart<&[u8]>,
+    ) -> Result<Self, Error> {
+        let mut stream = Self::new(Self::input(file, stop, restart.bit / 8), compression)?;
+        let bits = (restart.bit.wrapping_neg() % 8) as u8;
+        let byte = stream.input.peek(1)?.first().copied();
+        stream.input.used += usize::from(bits > 0 && byte.is_some());
+        if let Some(inflater) = &mut stream.inflater {
+            inflater.resume(bits, byte.unwrap_or(0), restart.window);
+        }
+        (stream.place, stream.offset) = (Place::Entered, restart.offset);
+        Ok(stream)
+    }
+
+    fn input(file: Arc<OpenFile>, stop: &Arc<AtomicBool>, offset: u64) -> Input {
+        Input { file, stop: Arc::clone(stop), buffer: Vec::new(), used: 0, offset, next_read: FIRST_READ }
+    }
+
+    fn new(input: Input, compression: Compression) -> Result<Self, Error> {
+        let inflater = match compression {
+            Compression::None => None,
+            _ => Some(Inflater::new(compression).ok_or(Error::OutOfMemory { bytes: WINDOW })?),
+        };
+        Ok(Self { input, compression, inflater, place: Place::Member, offset: 0, recorder: None, deferred: None })
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        !self.input.file.seekable
+    }
+
+    pub fn record_restarts(&mut self) {
+        self.recorder = Some(Recorder::default());
+    }
+
+    /// The restart points that were passed since the last call.
+    pub fn take_restarts(&mut self) -> Vec<Restart<Vec<u8>>> {
+        self.recorder.as_mut().map(|recorder| std::mem::take(&mut recorder.chosen)).unwrap_or_default()
+    }
+
+    /// Reads some bytes into `out`, which is not empty; 0 means a clean end.
+    pub fn read(&mut self, out: &mut [u8]) -> Result<usize, StreamError> {
+        let name = self.compression.name();
+        loop {
+            if let Some(error) = self.deferred.take() {
+                return Err(error);
+            }
+            if self.place == Place::Between && !self.next_member()? {
+                return Ok(0);
+            }
+            let input = self.input.peek(1)?;
+            let Some(inflater) = &mut self.inflater else {
+                let len = input.len().min(out.len());
+                out[..len].copy_from_slice(&input[..len]);
+                self.input.used += len;
+                self.offset += len as u64;
+                return Ok(len);
+            };
+            let ran_dry = input.is_empty();
+            let progress = inflater.run(input, out, self.recorder.is_some());
+            self.input.used += progress.consumed;
+            self.offset += progress.produced as u64;
+            if let Some(recorder) = &mut self.recorder {
+                recorder.reach(self.offset);
+                if let State::Boundary { unused_bits } = progress.state
+                    && recorder.wants(self.offset)
+                {
+                    let bit = 8 * self.input.position() - u64::from(unused_bits);
+                    recorder.candidate = Some(Restart { offset: self.offset, bit, window: inflater.window() });
+                }
+            }
+            match progress.state {
+                State::Ended => self.deferred = self.end_member().err(),
+                State::Damaged(why) => {
+                    let problem = format!("the {name} stream is damaged near byte {}: {why}", self.input.position());
+                    self.deferred = Some(StreamError::Damaged(problem));
+                }
+                _ if ran_dry && progress.produced == 0 => return Err(self.cut()),
+                _ => {}
+            }
+            if progress.produced > 0 {
+                return Ok(progress.produced);
+            }
+        }
+    }
+
+    fn cut(&self) -> StreamError {
+        let name = self.compression.name();
+        StreamError::Damaged(format!("the file is truncated: expected more of the {name} stream, found its end; {CUT_HINT}"))
+    }
+
+    fn end_member(&mut self) -> Result<(), StreamError> {
+        if std::mem::replace(&mut self.place, Place::Between) == Place::Entered {
+            let trailer = if self.compression == Compression::Gzip { 8 } else { 4 };
+            if self.input.peek(trailer)?.len() < trailer {
+                return Err(self.cut());
+            }
+            self.input.used += trailer;
+        }
+        Ok(())
+    }
+
+    /// Whether another member follows, as when files were joined with `cat`.
+    fn next_member(&mut self) -> Result<bool, StreamError> {
+        let rest = self.input.peek(2)?;
+        // TensorFlow accepts one stray zero, and it holds no data.
+        if matches!(rest, [] | [0]) {
+            return Ok(false);
+        }
+        if Compression::detect(&rest[..rest.len().min(2)]) != Some(self.compression) {
+            let (name, at) = (self.compression.name(), self.input.position());
+            return Err(StreamError::Damaged(format!(
+                "expected the end of the file or another {name} stream at byte {at}, found other data"
+            )));
+        }
+        if let Some(inflater) = &mut self.inflater {
+            inflater.reset(self.compression);
+        }
+        self.place = Place::Member;
+        Ok(true)
+    }
+}
