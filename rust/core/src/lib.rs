@@ -1,1 +1,3 @@
 //! Reads TFRecord files into columns on all cores.
+
+pub mod image;
