@@ -4,7 +4,7 @@
 //! result, and those two lists are blended. Both blends thus run over contiguous 16-bit values, which the compiler
 //! vectorises on every target, and source rows that no output row needs are never read.
 //!
-//! Values have 8 fractional bits and weights 16, so the result is within 0.03 of TensorFlow's before it is rounded.
+//! Values have 8 fractional bits and weights 15 or 16, so the result is within 0.03 of TensorFlow's before it is rounded.
 
 use super::pixels::Pixels;
 
@@ -72,18 +72,17 @@ fn taps(from: usize, to: usize) -> impl Iterator<Item = (usize, u16)> {
 }
 
 fn blend_rows(upper: &[u8], lower: &[u8], weight: u16, out: &mut [u16]) {
+    // Two products that fit 16 bits. One wide product compiles to 32-bit lanes on x86-64.
+    let (coarse, fine) = ((weight >> 8) as i16, (weight >> 1 & 0x7f) as i16);
     for ((out, &upper), &lower) in out.iter_mut().zip(upper).zip(lower) {
-        *out = blend(u16::from(upper) << 8, u16::from(lower) << 8, weight);
+        let step = i16::from(lower) - i16::from(upper);
+        *out = (u16::from(upper) << 8).wrapping_add_signed(step.wrapping_mul(coarse).wrapping_add((step * fine) >> 7));
     }
 }
 
 fn blend_columns(left: &[u16], right: &[u16], weights: &[u16], out: &mut [u8]) {
     for (((out, &left), &right), &weight) in out.iter_mut().zip(left).zip(right).zip(weights) {
-        *out = ((blend(left, right, weight) + 128) >> 8) as u8;
+        let share = |value: u16| ((u32::from(value) * u32::from(weight)) >> 16) as u16;
+        *out = ((left - share(left) + share(right) + 128) >> 8) as u8;
     }
-}
-
-fn blend(first: u16, second: u16, weight: u16) -> u16 {
-    let share = |value: u16| ((u32::from(value) * u32::from(weight)) >> 16) as u16;
-    first - share(first) + share(second)
 }

@@ -1,6 +1,12 @@
-//! Colour to grey, rounding as libpng does.
+//! Colour to grey, rounding as libjpeg and libpng do.
 
-/// Rec. 601's weights, times 2^15.
+/// The Y of a JPEG.
+pub fn jpeg(rgb: [u8; 3]) -> u8 {
+    let [red, green, blue] = rgb.map(u32::from);
+    ((19595 * red + 38470 * green + 7471 * blue + (1 << 15)) >> 16) as u8
+}
+
+/// libpng's weights, times 2^15.
 fn weigh([red, green, blue]: [u16; 3]) -> u32 {
     9797 * u32::from(red) + 19234 * u32::from(green) + 3737 * u32::from(blue)
 }
@@ -9,17 +15,17 @@ fn weigh_and_round(rgb: [u16; 3]) -> u16 {
     ((weigh(rgb) + (1 << 14)) >> 15) as u16
 }
 
-/// The grey of 8-bit samples, weighed as they are stored.
-pub fn plain(rgb: [u8; 3]) -> u8 {
+/// The grey of a PNG's 8-bit samples, weighed as they are stored.
+pub fn png(rgb: [u8; 3]) -> u8 {
     (weigh(rgb.map(u16::from)) >> 15) as u8
 }
 
-/// The 8-bit grey of 16-bit samples, weighed as they are stored.
-pub fn plain_16(rgb: [u16; 3]) -> u8 {
+/// The 8-bit grey of a PNG's 16-bit samples, weighed as they are stored.
+pub fn png_16(rgb: [u16; 3]) -> u8 {
     (weigh_and_round(rgb) >> 8) as u8
 }
 
-/// Weighs in linear light, for an image that declares its gamma.
+/// Weighs in linear light, for a PNG that declares its gamma.
 pub struct Linear {
     to_linear: Vec<u16>,
     from_linear: Vec<u16>,
@@ -50,7 +56,13 @@ impl Linear {
     }
 
     pub fn grey_16(&self, rgb: [u16; 3]) -> u8 {
-        (if rgb == [rgb[0]; 3] { rgb[0] } else { self.weigh(rgb, Self::IGNORED_BITS) } >> 8) as u8
+        if rgb == [rgb[0]; 3] {
+            // libpng sends pure greys through its 16-to-8-bit table, and this is that table in closed form.
+            let last = u32::from(u16::MAX >> Self::IGNORED_BITS);
+            let kept = u32::from(rgb[0] >> Self::IGNORED_BITS);
+            return (kept * 65535).saturating_sub(32768 + 128 * last).div_ceil(257 * last) as u8;
+        }
+        (self.weigh(rgb, Self::IGNORED_BITS) >> 8) as u8
     }
 
     fn weigh(&self, rgb: [u16; 3], shift: u32) -> u16 {

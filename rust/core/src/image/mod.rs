@@ -162,9 +162,9 @@ impl Decoder {
         out: &mut [u8],
     ) -> Result<(), ImageError> {
         let grey = options.channels < 3;
-        let mut pixels = match header.format {
-            Format::Jpeg => jpeg::decode(bytes, window, grey, &mut self.decoded)?,
-            Format::Png => png::decode(bytes, window, grey, &mut self.decoded)?,
+        let (mut pixels, added_alpha) = match header.format {
+            Format::Jpeg => (jpeg::decode(bytes, window, grey, &mut self.decoded)?, u8::MAX),
+            Format::Png => (png::decode(bytes, window, grey, &mut self.decoded)?, png::added_alpha(bytes)),
         };
         let (height, width) = options.height_and_width(window);
         if (height, width) != (pixels.height, pixels.width) {
@@ -176,7 +176,7 @@ impl Decoder {
             }
             pixels = Pixels::new(resized, height, width, pixels.channels);
         }
-        self.output.write(pixels, window.flipped, options, out);
+        self.output.write(pixels, added_alpha, window.flipped, options, out);
         Ok(())
     }
 }

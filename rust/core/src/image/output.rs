@@ -38,11 +38,11 @@ pub struct Writer {
 
 impl Writer {
     /// `pixels` are grey already if grey is wanted.
-    pub fn write(&mut self, pixels: Pixels, flipped: bool, options: &Options, out: &mut [u8]) {
+    pub fn write(&mut self, pixels: Pixels, added_alpha: u8, flipped: bool, options: &Options, out: &mut [u8]) {
         let channels = usize::from(options.channels);
         if options.sample == Sample::U8 && !options.channels_first {
             for (row, out) in pixels.rows().zip(out.chunks_exact_mut(pixels.width * channels)) {
-                arrange(row, pixels.channels, flipped, out, channels);
+                arrange(row, pixels.channels, added_alpha, flipped, out, channels);
             }
             return;
         }
@@ -58,26 +58,26 @@ impl Writer {
         };
         self.row.resize(pixels.width * channels, 0);
         for (y, row) in pixels.rows().enumerate() {
-            arrange(row, pixels.channels, flipped, &mut self.row, channels);
+            arrange(row, pixels.channels, added_alpha, flipped, &mut self.row, channels);
             look_up(&self.row, &self.table, options.channels_first, y, out);
         }
     }
 }
 
-/// Copies a row, repeating grey for colour, and dropping alpha or adding an opaque one.
-fn arrange(row: &[u8], from: usize, flipped: bool, out: &mut [u8], to: usize) {
+/// Copies a row, repeating grey for colour, and dropping alpha or adding it.
+fn arrange(row: &[u8], from: usize, added_alpha: u8, flipped: bool, out: &mut [u8], to: usize) {
     match (from, to) {
         _ if from == to && !flipped => out.copy_from_slice(row),
         (1, 1) => map(row, flipped, out, |[grey]| [grey]),
-        (1, 2) => map(row, flipped, out, |[grey]| [grey, 255]),
+        (1, 2) => map(row, flipped, out, |[grey]| [grey, added_alpha]),
         (1, 3) => map(row, flipped, out, |[grey]| [grey; 3]),
-        (1, 4) => map(row, flipped, out, |[grey]| [grey, grey, grey, 255]),
+        (1, 4) => map(row, flipped, out, |[grey]| [grey, grey, grey, added_alpha]),
         (2, 1) => map(row, flipped, out, |[grey, _]| [grey]),
         (2, 2) => map(row, flipped, out, |[grey, alpha]| [grey, alpha]),
         (2, 3) => map(row, flipped, out, |[grey, _]| [grey; 3]),
         (2, 4) => map(row, flipped, out, |[grey, alpha]| [grey, grey, grey, alpha]),
         (3, 3) => map(row, flipped, out, |rgb: [u8; 3]| rgb),
-        (3, 4) => map(row, flipped, out, |[red, green, blue]| [red, green, blue, 255]),
+        (3, 4) => map(row, flipped, out, |[red, green, blue]| [red, green, blue, added_alpha]),
         (4, 3) => map(row, flipped, out, |[red, green, blue, _]| [red, green, blue]),
         (4, 4) => map(row, flipped, out, |rgba: [u8; 4]| rgba),
         _ => unreachable!("colour becomes grey while it is decoded"),

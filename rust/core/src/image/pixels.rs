@@ -1,15 +1,13 @@
 //! What the stages hand each other, and the memory behind it.
 
-use super::ImageError;
+use super::{ImageError, Window};
 
 /// A borrowed rectangle of interleaved 8-bit pixels: grey, grey and alpha, RGB or RGBA.
 #[derive(Clone, Copy)]
 pub struct Pixels<'a> {
-    /// The whole rows that the rectangle lies in.
-    pub band: &'a [u8],
-    /// Pixels in each of those rows.
-    pub stride: usize,
-    pub left: usize,
+    data: &'a [u8],
+    /// Bytes from one row to the next.
+    stride: usize,
     pub height: usize,
     pub width: usize,
     pub channels: usize,
@@ -17,17 +15,17 @@ pub struct Pixels<'a> {
 
 impl<'a> Pixels<'a> {
     pub fn new(data: &'a [u8], height: usize, width: usize, channels: usize) -> Self {
-        Self { band: &data[..height * width * channels], stride: width, left: 0, height, width, channels }
+        Self { data, stride: width * channels, height, width, channels }
     }
 
-    pub fn crop(self, top: usize, left: usize, height: usize, width: usize) -> Self {
+    pub fn crop(self, window: &Window) -> Self {
+        let [top, left, height, width] = [window.top, window.left, window.height, window.width].map(|n| n as usize);
         assert!(top + height <= self.height && left + width <= self.width, "the crop lies within the pixels");
-        let row = self.stride * self.channels;
-        Self { band: &self.band[top * row..][..height * row], left: self.left + left, height, width, ..self }
+        Self { data: &self.data[top * self.stride + left * self.channels..], height, width, ..self }
     }
 
     pub fn row(self, y: usize) -> &'a [u8] {
-        &self.band[(y * self.stride + self.left) * self.channels..][..self.width * self.channels]
+        &self.data[y * self.stride..][..self.width * self.channels]
     }
 
     pub fn rows(self) -> impl Iterator<Item = &'a [u8]> {
@@ -55,5 +53,12 @@ impl Buffer {
 
     pub fn is_huge(&self) -> bool {
         self.0.capacity() > Self::WORTH_KEEPING
+    }
+}
+
+/// Replaces each `FROM` bytes with `TO`, which is no more, in place.
+pub fn pack<const FROM: usize, const TO: usize>(data: &mut [u8], convert: impl Fn([u8; FROM]) -> [u8; TO]) {
+    for i in 0..data.len() / FROM {
+        data.as_chunks_mut().0[i] = convert(data.as_chunks().0[i]);
     }
 }

@@ -2,10 +2,10 @@
 
 use std::io::{Cursor, ErrorKind};
 
-use png::{BitDepth, Decoder, DecodingError, Info, Limits, Transformations};
+use png::{BitDepth, Decoder, DecodingError, Info, Transformations};
 
 use super::luma::{self, Linear};
-use super::pixels::{Buffer, Pixels};
+use super::pixels::{Buffer, Pixels, pack};
 use super::{Format, Header, ImageError, Window};
 
 pub const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
@@ -52,7 +52,8 @@ fn chunks(bytes: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
 
 /// The window's pixels, with alpha if the image has any: grey if the image is grey or `grey` is set, otherwise RGB.
 pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buffer) -> Result<Pixels<'a>, ImageError> {
-    let mut decoder = Decoder::new_with_limits(Cursor::new(bytes), Limits::default());
+    let mut decoder = Decoder::new(Cursor::new(bytes));
+    decoder.ignore_checksums(false);
     decoder.set_transformations(Transformations::EXPAND);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
@@ -73,8 +74,15 @@ pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buf
     } else if sixteen_bits {
         pack(data, |[high, _low]| [high]);
     }
-    let [top, left, height, width] = [window.top, window.left, window.height, window.width].map(|n| n as usize);
-    Ok(Pixels::new(data, frame.height as usize, frame.width as usize, channels).crop(top, left, height, width))
+    Ok(Pixels::new(data, frame.height as usize, frame.width as usize, channels).crop(window))
+}
+
+/// The alpha that TensorFlow adds to an image that has none: the largest stored sample, so not 255 below 8 bits.
+pub fn added_alpha(bytes: &[u8]) -> u8 {
+    match chunks(bytes).next().and_then(|(_, header)| header.get(8)) {
+        Some(bits @ 1..8) => (1 << bits) - 1,
+        _ => u8::MAX,
+    }
 }
 
 fn gamma(info: &Info) -> Option<u32> {
@@ -83,23 +91,16 @@ fn gamma(info: &Info) -> Option<u32> {
 
 /// Leaves 8-bit grey, and alpha if there was any, at the start of `data`.
 fn to_grey(data: &mut [u8], alpha: bool, sixteen_bits: bool, linear: Option<&Linear>) {
-    let grey = |rgb| linear.map_or_else(|| luma::plain(rgb), |linear| linear.grey(rgb));
+    let grey = |rgb| linear.map_or_else(|| luma::png(rgb), |linear| linear.grey(rgb));
     let grey_16 = |pixel: &[u8]| {
         let rgb = [0, 2, 4].map(|at| u16::from_be_bytes([pixel[at], pixel[at + 1]]));
-        linear.map_or_else(|| luma::plain_16(rgb), |linear| linear.grey_16(rgb))
+        linear.map_or_else(|| luma::png_16(rgb), |linear| linear.grey_16(rgb))
     };
     match (sixteen_bits, alpha) {
         (false, false) => pack(data, |rgb| [grey(rgb)]),
         (false, true) => pack(data, |[red, green, blue, alpha]| [grey([red, green, blue]), alpha]),
         (true, false) => pack(data, |pixel: [u8; 6]| [grey_16(&pixel)]),
         (true, true) => pack(data, |pixel: [u8; 8]| [grey_16(&pixel), pixel[6]]),
-    }
-}
-
-/// Replaces each `FROM` bytes with `TO`, which is fewer, in place.
-fn pack<const FROM: usize, const TO: usize>(data: &mut [u8], convert: impl Fn([u8; FROM]) -> [u8; TO]) {
-    for i in 0..data.len() / FROM {
-        data.as_chunks_mut().0[i] = convert(data.as_chunks().0[i]);
     }
 }
 

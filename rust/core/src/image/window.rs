@@ -7,9 +7,14 @@
 pub enum Crop {
     None,
     /// `tf.image.central_crop`: this fraction of each side.
-    Center { fraction: f64 },
+    Center {
+        fraction: f64,
+    },
     /// torchvision's `RandomResizedCrop`: ranges for the share of the area and for width over height.
-    Random { area: (f64, f64), aspect: (f64, f64) },
+    Random {
+        area: (f64, f64),
+        aspect: (f64, f64),
+    },
 }
 
 /// A rectangle of the stored image, in pixels. It is cut out first and mirrored afterwards.

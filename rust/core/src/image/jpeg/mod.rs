@@ -1,0 +1,92 @@
+//! JPEG, as TensorFlow decodes it with `dct_method="INTEGER_ACCURATE"`.
+
+mod segments;
+
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
+
+use super::pixels::{Buffer, Pixels, pack};
+use super::{Format, Header, ImageError, Window, luma};
+use segments::Frame;
+
+pub const SIGNATURE: &[u8] = b"\xff\xd8\xff";
+
+/// Encoders write about ten scans. Each one costs a pass over the image, however few bytes it has.
+const MAX_SCANS: usize = 500;
+
+pub fn header(bytes: &[u8]) -> Result<Header, ImageError> {
+    let Frame { height, width, components, .. } = Frame::read(bytes)?;
+    let channels = if components.len() == 1 { 1 } else { 3 };
+    Ok(Header { format: Format::Jpeg, height: height.into(), width: width.into(), channels })
+}
+
+/// The window's pixels: grey if the image is grey or `grey` is set, otherwise RGB.
+pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buffer) -> Result<Pixels<'a>, ImageError> {
+    let frame = Frame::read(bytes)?;
+    segments::check(&frame)?;
+    let options = DecoderOptions::new_fast()
+        .set_strict_mode(false)
+        .set_max_height(frame.height.into())
+        .set_max_width(frame.width.into())
+        .jpeg_set_max_scans(MAX_SCANS);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    decoder.decode_headers()?;
+    let space = match (frame.components.len(), decoder.input_colorspace()) {
+        (4, _) => ColorSpace::CMYK,
+        (1, _) => ColorSpace::Luma,
+        (_, Some(ColorSpace::YCbCr)) if grey => ColorSpace::Luma,
+        _ => ColorSpace::RGB,
+    };
+    decoder.set_options(options.jpeg_set_out_colorspace(space));
+
+    let (height, width) = (usize::from(frame.height), usize::from(frame.width));
+    let stride = width * space.num_components();
+    let data = buffer.take(height * stride)?;
+    let needed = (window.top + window.height) as usize * stride;
+    // Stopping early gains nothing where every scan must be read before the first row is known.
+    let stop_early = needed < data.len() && decoder.buffers_all_coefficients() == Some(false);
+    if !stop_early || !read_rows(&mut decoder, &mut data[..needed], stride)? {
+        decoder.decode_into(data)?;
+    }
+
+    let rows = &mut data[..needed];
+    match (space, grey) {
+        (ColorSpace::CMYK, false) => pack(rows, |inks| light(inks, frame.adobe)),
+        (ColorSpace::CMYK, true) => pack(rows, |inks| [luma::jpeg(light(inks, frame.adobe))]),
+        (ColorSpace::RGB, true) => pack(rows, |rgb| [luma::jpeg(rgb)]),
+        _ => {}
+    }
+    let channels = if grey || space == ColorSpace::Luma { 1 } else { 3 };
+    Ok(Pixels::new(data, height, width, channels).crop(window))
+}
+
+/// Decodes only as many rows as fill `rows`. False if the data ends before they do.
+fn read_rows(
+    decoder: &mut JpegDecoder<ZCursor<&[u8]>>,
+    mut rows: &mut [u8],
+    stride: usize,
+) -> Result<bool, DecodeErrors> {
+    let mut session = decoder.scanline_output();
+    while !rows.is_empty() {
+        match session.read_scanlines(rows, stride)? {
+            ScanlineReadStatus::RowsProcessed { rows: count @ 1.. } => rows = &mut rows[count * stride..],
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
+/// CMYK to RGB. Adobe's files store each ink inverted.
+fn light(inks: [u8; 4], adobe: bool) -> [u8; 3] {
+    let [red, green, blue, white] = inks.map(|ink| u16::from(if adobe { ink } else { !ink }));
+    [red, green, blue].map(|colour| (colour * white / 255) as u8)
+}
+
+impl From<DecodeErrors> for ImageError {
+    fn from(error: DecodeErrors) -> Self {
+        Self::broken(Format::Jpeg, error.to_string().trim().trim_matches('"'))
+    }
+}
