@@ -39,15 +39,31 @@ impl fmt::Display for Location {
 #[derive(Debug)]
 pub enum Error {
     /// Framing, checksums, compression or truncation.
-    Corrupt { at: Location, problem: String },
+    Corrupt {
+        at: Location,
+        problem: String,
+    },
     /// An intact record that does not fit the specs. `feature` is the output's name.
-    Parse { at: Location, feature: Option<String>, problem: String },
-    Io { path: PathBuf, source: io::Error },
+    Parse {
+        at: Location,
+        feature: Option<String>,
+        problem: String,
+    },
+    Io {
+        path: PathBuf,
+        source: io::Error,
+    },
     /// The file is no longer the one that was opened or indexed.
-    Changed { path: PathBuf },
+    Changed {
+        path: PathBuf,
+    },
     /// A pipe, where counting or random access is needed.
-    NotSeekable { path: PathBuf },
-    OutOfMemory { bytes: usize },
+    NotSeekable {
+        path: PathBuf,
+    },
+    OutOfMemory {
+        bytes: usize,
+    },
     /// A bad argument.
     Invalid(String),
     /// The caller's interrupt check asked to stop.

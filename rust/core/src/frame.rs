@@ -16,11 +16,20 @@ const MAX_PAYLOAD: u64 = i32::MAX as u64;
 /// What is wrong with a record's framing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Damage {
-    LengthChecksum { stored: u32, computed: u32 },
-    PayloadChecksum { stored: u32, computed: u32 },
+    LengthChecksum {
+        stored: u32,
+        computed: u32,
+    },
+    PayloadChecksum {
+        stored: u32,
+        computed: u32,
+    },
     TooLong(u64),
     /// The data ends `found` bytes into a record or header of `needed` bytes.
-    Cut { needed: usize, found: usize },
+    Cut {
+        needed: usize,
+        found: usize,
+    },
 }
 
 pub(crate) const CUT_HINT: &str = "its writer was not closed, or it was only partly copied";
@@ -102,11 +111,12 @@ pub(crate) fn split(
 pub(crate) fn guess_start(bytes: &[u8]) -> Option<usize> {
     // A length's upper four bytes are zero, so probing two bytes in every three meets a pair of them.
     let probes = bytes.get(4..)?.as_chunks::<3>().0.iter().enumerate();
-    let candidates = probes.filter(|(_, probe)| probe[0] | probe[1] == 0).flat_map(|(i, _)| (3 * i).saturating_sub(2)..=3 * i);
+    let candidates =
+        probes.filter(|(_, probe)| probe[0] | probe[1] == 0).flat_map(|(i, _)| (3 * i).saturating_sub(2)..=3 * i);
     candidates.into_iter().find(|&at| {
-        bytes[at..].first_chunk::<HEADER>().is_some_and(|header| {
-            header[4..8] == [0; 4] && header[8..] != [0; 4] && payload_len(header).is_ok()
-        })
+        bytes[at..]
+            .first_chunk::<HEADER>()
+            .is_some_and(|header| header[4..8] == [0; 4] && header[8..] != [0; 4] && payload_len(header).is_ok())
     })
 }
 

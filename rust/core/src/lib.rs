@@ -1,1 +1,27 @@
-//! Reads TFRecord files into columns on all cores.
+//! Reads and writes TFRecord files on all cores. `docs/architecture.md` has the map.
+//!
+//! ```text
+//! storage -> frame -> plan -> pipeline -> columns
+//!               index, order /               \ example, image
+//! ```
+
+pub mod columns;
+pub mod error;
+mod example;
+mod frame;
+pub mod image;
+mod index;
+pub mod memory;
+pub mod order;
+mod pipeline;
+mod plan;
+mod records;
+mod simd;
+pub mod storage;
+mod sync;
+#[cfg(test)]
+mod testing;
+pub mod write;
+
+pub use error::{Error, Result};
+pub use sync::Interrupt;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::Location;
+use crate::error::{Error, Location, Result};
 use crate::frame;
 use crate::index::Catalog;
-use crate::memory::Bytes;
+use crate::memory::{Bytes, Pool};
 use crate::order::Pick;
 use crate::storage::DataFile;
 
@@ -48,6 +48,8 @@ pub(crate) enum Origin {
         catalog: Arc<Catalog>,
         picks: Arc<Vec<Pick>>,
     },
+    /// A list that the caller had in memory.
+    Given,
 }
 
 /// Records in the order of delivery.
@@ -63,6 +65,19 @@ pub(crate) struct Rows {
 impl Rows {
     pub fn new(records: Records, origin: Origin) -> Self {
         Self { range: 0..records.spans.len(), records: Arc::new(records), origin, padding: false }
+    }
+
+    /// Copies of `payloads`.
+    pub fn given(payloads: &[&[u8]], pool: &Pool) -> Result<Self> {
+        let mut buffer = pool.take(payloads.iter().map(|payload| payload.len()).sum())?;
+        let (mut spans, mut start) = (Vec::with_capacity(payloads.len()), 0);
+        for payload in payloads {
+            let too_long = |_| Error::Invalid(frame::Damage::TooLong(payload.len() as u64).to_string());
+            spans.push(Span { store: 0, len: i32::try_from(payload.len()).map_err(too_long)? as u32, start });
+            buffer[start..][..payload.len()].copy_from_slice(payload);
+            start += payload.len();
+        }
+        Ok(Self::new(Records { stores: vec![Bytes::filled(buffer)], spans }, Origin::Given))
     }
 
     pub fn len(&self) -> usize {
@@ -118,6 +133,7 @@ impl Rows {
         match &self.origin {
             Origin::Consecutive { first, .. } => Pick { record: first.record + at as u64, ..*first },
             Origin::Picked { picks, .. } => picks[at],
+            Origin::Given => Pick { record: at as u64, epoch: 0 },
         }
     }
 
@@ -125,6 +141,7 @@ impl Rows {
         match &self.origin {
             Origin::Consecutive { file_number, .. } => *file_number,
             Origin::Picked { catalog, .. } => catalog.locate(self.pick(row).record).0,
+            Origin::Given => 0,
         }
     }
 
@@ -136,6 +153,7 @@ impl Rows {
                 Location::in_file(&file.path, record + at as u64, offset + distance as u64)
             }
             Origin::Picked { catalog, picks } => catalog.location(picks[at].record),
+            Origin::Given => Location::in_memory(at),
         }
     }
 }

@@ -73,7 +73,8 @@ impl FileIndex {
             + u128::from(restarts) * RESTART_BYTES as u128;
         let valid = content.get(0..MAGIC.len()) == MAGIC && hash == xxh3_64(&footer[..FOOTER_BYTES - 8]);
         let compression = *COMPRESSIONS.get(compression as usize).filter(|_| valid && expected == body as u128)?;
-        let summary = Summary { stamp: Stamp { size, modified, touched }, sample, compression, records, bytes, restarts };
+        let summary =
+            Summary { stamp: Stamp { size, modified, touched }, sample, compression, records, bytes, restarts };
         Some(Self { summary, content, body_hash, sound: OnceLock::new() })
     }
 

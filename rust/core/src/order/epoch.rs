@@ -47,7 +47,9 @@ impl Order {
                 Kind::Blocks(blocks) => blocks.extend(positions, &mut members),
             }
         }
-        out.extend(members.into_iter().map(|member| Pick { record: self.population.record(member), epoch: self.epoch }));
+        out.extend(
+            members.into_iter().map(|member| Pick { record: self.population.record(member), epoch: self.epoch }),
+        );
     }
 
     /// The `number`-th stretch of positions, ascending, with the records that are best held in memory during it.

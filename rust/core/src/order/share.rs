@@ -45,14 +45,19 @@ pub(crate) struct Share {
 
 enum Layout {
     /// `batch` positions in every `stride`, from `start` on.
-    Strided { start: u64, batch: u64, stride: u64 },
+    Strided {
+        start: u64,
+        batch: u64,
+        stride: u64,
+    },
     Runs(Vec<Range<u64>>),
 }
 
 impl Share {
     /// Rank r takes the batches r, r + world, ... of the positions that are left.
     pub fn strided(total: u64, history: &[Stint], dealing: Dealing) -> Self {
-        let taken = history.iter().fold(0u64, |sum, stint| sum.saturating_add(stint.rows().saturating_mul(stint.world)));
+        let taken =
+            history.iter().fold(0u64, |sum, stint| sum.saturating_add(stint.rows().saturating_mul(stint.world)));
         let batch = dealing.batch_size;
         let start = taken.saturating_add(dealing.rank.saturating_mul(batch));
         let layout = Layout::Strided { start, batch, stride: batch.saturating_mul(dealing.world) };

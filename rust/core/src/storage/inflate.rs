@@ -23,7 +23,9 @@ pub(super) struct Progress {
 pub(super) enum State {
     Going,
     /// Before a deflate block, which starts in the top `unused_bits` of the last byte consumed.
-    Boundary { unused_bits: u8 },
+    Boundary {
+        unused_bits: u8,
+    },
     Ended,
     Damaged(String),
 }

@@ -226,7 +226,9 @@ impl Stream {
 
     fn cut(&self) -> StreamError {
         let name = self.compression.name();
-        StreamError::Damaged(format!("the file is truncated: expected more of the {name} stream, found its end; {CUT_HINT}"))
+        StreamError::Damaged(format!(
+            "the file is truncated: expected more of the {name} stream, found its end; {CUT_HINT}"
+        ))
     }
 
     fn end_member(&mut self) -> Result<(), StreamError> {

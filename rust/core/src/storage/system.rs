@@ -10,7 +10,9 @@ pub(super) fn wait_readable(pipe: &File, milliseconds: i32) -> io::Result<bool> 
     let mut entry = libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: the pointer is to one valid entry.
     match unsafe { libc::poll(&mut entry, 1, milliseconds) } {
-        -1 => Some(io::Error::last_os_error()).filter(|e| e.kind() != io::ErrorKind::Interrupted).map_or(Ok(false), Err),
+        -1 => {
+            Some(io::Error::last_os_error()).filter(|e| e.kind() != io::ErrorKind::Interrupted).map_or(Ok(false), Err)
+        }
         ready => Ok(ready > 0),
     }
 }

@@ -1,0 +1,50 @@
+"""The exceptions of tfrush."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """The base of the errors that data causes."""
+
+    __module__ = "tfrush"
+
+
+class RecordError(Error):
+    """A fault of one record.
+
+    Attributes:
+        path: The file, or None for a record that was given in memory.
+        record: The record's number in that file, counted from 0.
+        offset: Where the record starts in the file's uncompressed bytes.
+    """
+
+    def __init__(
+        self, message: str, path: str | None = None, record: int | None = None, offset: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.path = path
+        self.record = record
+        self.offset = offset
+
+
+class CorruptRecordError(RecordError):
+    """Damaged framing, a wrong checksum, a broken compressed stream or a truncated file.
+
+    `path`, `record` (counted from 0 in that file) and `offset` (in uncompressed bytes) say where.
+    """
+
+    __module__ = "tfrush"
+
+
+class ParseError(RecordError):
+    """An intact record that does not fit the specs.
+
+    `path`, `record` and `offset` say where, and `feature` names the output, if the fault belongs to one.
+    """
+
+    __module__ = "tfrush"
+    feature: str | None = None
+
+
+class NotCountableError(Error, TypeError):
+    """A pipe, where counting or random access is needed. `list(ds)` takes a TypeError to mean "no length"."""

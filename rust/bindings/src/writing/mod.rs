@@ -1,0 +1,7 @@
+//! Writing files.
+
+use pyo3::prelude::*;
+
+pub fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

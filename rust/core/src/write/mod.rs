@@ -1,0 +1,1 @@
+//! Encodes columns as records, and writes them to files.
