@@ -1,0 +1,150 @@
+"""Checks the arguments of specs and brings them into one form."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .base import Key, literal
+
+BYTES = np.dtype(object)
+INTEGERS = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+MAX_RANK = 30
+MAX_SIZE = 2**31 - 1
+
+# A name stands for a whole shape or for one dimension; -1 for a dimension that follows from the data.
+Shape = Key | tuple[int | Key, ...]
+ShapeLike = Key | int | Iterable[int | Key | None]
+
+
+def any_dtype(dtype: Any) -> np.dtype[Any]:
+    """A numpy dtype for anything that names one, with `BYTES` for every spelling of strings."""
+    if dtype is None:
+        raise TypeError("a spec needs a dtype, such as 'int64', 'float32' or bytes")
+    if hasattr(dtype, "as_numpy_dtype"):
+        dtype = dtype.as_numpy_dtype
+    if isinstance(dtype, str) and dtype == "string":
+        return BYTES
+    if isinstance(dtype, str) and dtype.startswith(("bfloat16", "float8_")):
+        try:
+            import ml_dtypes  # noqa: F401 (teaches numpy these names)
+        except ModuleNotFoundError as error:
+            raise ImportError(f"numpy has no {dtype} of its own: pip install ml_dtypes", name=error.name) from error
+    found: np.dtype[Any] = np.dtype(dtype)
+    return BYTES if found.kind in "SU" and found.itemsize == 0 else found
+
+
+def listed_dtype(dtype: Any, spec: str) -> np.dtype[Any]:
+    """A dtype that the values of a Feature's list can become."""
+    found = any_dtype(dtype)
+    if found != BYTES and found.name not in INTEGERS + FLOATS:
+        raise ValueError(f"{spec} takes bool, an integer or float type, or bytes, not {found}; Raw takes any type")
+    return found.newbyteorder("=") if not found.isnative else found
+
+
+def integer(value: Any, name: str, least: int) -> int:
+    """An integer from `least` to `MAX_SIZE`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if not least <= number <= MAX_SIZE:
+        raise ValueError(f"{name} must be from {least} to {MAX_SIZE}, not {number}")
+    return number
+
+
+def stored_name(key: Any) -> Key | None:
+    """The argument `key`."""
+    if key is None:
+        return None
+    if not isinstance(key, str | bytes):
+        raise TypeError(f"a feature's name must be a str or bytes, not {key!r}")
+    return str(key) if isinstance(key, str) else bytes(key)
+
+
+def column_name(name: Any, argument: str) -> str | None:
+    """The name of a column to add."""
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"{argument} must be the name of a column to add, not {name!r}")
+    return name
+
+
+def any_shape(shape: ShapeLike, *, most_unknown: int = 1) -> Shape:
+    """A name, or a tuple of sizes, names and -1."""
+    if isinstance(shape, str | bytes):
+        return shape
+    given = list(shape) if np.iterable(shape) else [shape]  # type: ignore[arg-type]
+    dims = tuple(
+        -1 if dim is None else dim if isinstance(dim, str | bytes) else integer(dim, "a dimension", -1) for dim in given
+    )
+    if dims.count(-1) > most_unknown:
+        raise ValueError(f"only one dimension can follow from the data, but the shape is {dims}")
+    if len(dims) > MAX_RANK:
+        raise ValueError(f"a shape has at most {MAX_RANK} dimensions, not {len(dims)}")
+    if math.prod(dim for dim in dims if isinstance(dim, int) and dim > 0) > MAX_SIZE:
+        raise ValueError(f"the shape {dims} has more values than a record, which is at most 2 GiB, can hold")
+    return dims
+
+
+def known_sizes(shape: Shape | None) -> tuple[int, ...] | None:
+    """The shape, if no part of it depends on the data."""
+    if not isinstance(shape, tuple):
+        return None
+    sizes = tuple(dim for dim in shape if isinstance(dim, int) and dim >= 0)
+    return sizes if len(sizes) == len(shape) else None
+
+
+def row_shape(shape: ShapeLike, spec: str) -> tuple[int, ...]:
+    """The shape of each item of a list of any length."""
+    sizes = known_sizes(any_shape(shape))
+    if sizes is None or 0 in sizes:
+        raise ValueError(f"the shape of {spec} is that of one item, so it takes positive sizes only, not {shape!r}")
+    return sizes
+
+
+def values_of(given: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """`given` as an array of `dtype`, which must be able to hold it."""
+    given = given.numpy() if hasattr(given, "numpy") else given
+    items = np.array(given, object)
+    flat = [item.item() if isinstance(item, np.generic) else item for item in items.flat]
+    if dtype == BYTES:
+        flat = [item.encode() if isinstance(item, str) else item for item in flat]
+    allowed: Any = bytes if dtype == BYTES else int if dtype.name in INTEGERS else int | float
+    for item in flat:
+        if not isinstance(item, allowed):
+            raise TypeError(f"{name} must suit the dtype {literal(dtype)}, but it holds {item!r}")
+    if dtype.name in INTEGERS:
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not all(least <= item <= most for item in flat):
+            raise ValueError(f"{name} must be from {least} to {most} to fit {dtype}, not {given!r}")
+    return np.array(flat, dtype).reshape(items.shape)
+
+
+def constant(given: Any, dtype: np.dtype[Any], name: str) -> Any:
+    """A default or fill as a Python scalar or nested tuples, with floats as short as they were written."""
+    array = values_of(given, dtype, name)
+    if dtype.name in FLOATS:
+        array = values_of(given, np.dtype(np.float64), name)
+    return _frozen(array.tolist())
+
+
+def fill_value(given: Any, dtype: np.dtype[Any], name: str) -> Any:
+    """One value to pad with. 0 stands for `b""` too."""
+    if dtype == BYTES and isinstance(given, int | bytes | str) and not given:
+        return 0
+    array = values_of(given, dtype, name)
+    if array.size != 1:
+        raise ValueError(f"{name} must be a single value, not {given!r}")
+    value = constant(given, dtype, name)
+    while isinstance(value, tuple):
+        (value,) = value
+    return value
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,144 @@
+"""The spec of encoded images, and its crops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import arguments
+from .base import Frozen, Key, Spec
+
+
+class CenterCrop(Frozen):
+    """Keeps the middle of an image: `fraction` of its height and of its width, as `tf.image.central_crop` does."""
+
+    __module__ = "tfrush"
+    fraction: float
+
+    def __init__(self, fraction: float = 0.875) -> None:
+        if not 0 < fraction <= 1:
+            raise ValueError(f"fraction must be above 0 and at most 1, not {fraction!r}")
+        self._set(fraction=float(fraction))
+
+
+class RandomCrop(Frozen):
+    """Keeps a random rectangle of an image, as torchvision's `RandomResizedCrop` draws it.
+
+    Args:
+        area: The least and the greatest share of the image's area.
+        aspect: The least and the greatest width over height.
+    """
+
+    __module__ = "tfrush"
+    area: tuple[float, float]
+    aspect: tuple[float, float]
+
+    def __init__(
+        self, area: float | Sequence[float] = (0.08, 1.0), aspect: float | Sequence[float] = (3 / 4, 4 / 3)
+    ) -> None:
+        self._set(area=_interval(area, "area"), aspect=_interval(aspect, "aspect"))
+        if self.area[1] > 1:
+            raise ValueError(f"area is a share of the image, so it is at most 1, not {area!r}")
+
+
+class Image(Spec):
+    """A JPEG or PNG, told by its content. A batch is `[B, H, W, C]`.
+
+    Args:
+        size: `(height, width)`, or one number for both, to resize to. Without it a batch is a list of arrays.
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB or 4 for RGBA, whatever is stored.
+        crop: A `CenterCrop` or `RandomCrop`, made before the resize.
+        flip: Mirror half of the images, left to right.
+        antialias: Resize as Pillow does, not as `tf.image.resize` does.
+        dtype: uint8, or a float type, which gives `(pixel * scale - mean) / std`.
+        scale: Such as `1 / 255`.
+        mean: One number, or one for each channel.
+        std: One number, or one for each channel.
+        channels_first: Give `[B, C, H, W]`.
+        window: The name of an int32 column `[B, 7]` to add: the top, left, height and width of the crop in the stored
+            image, 1 if it was flipped, and the stored height and width. Other columns are never adjusted.
+        key: The stored name, where it is not the output's.
+        stack: Without `size`, make one array instead of a list. Two sizes in one batch are then an error.
+    """
+
+    __module__ = "tfrush"
+    size: tuple[int, int] | None
+    channels: int
+    crop: CenterCrop | RandomCrop | None
+    flip: bool
+    antialias: bool
+    scale: float
+    mean: float | tuple[float, ...]
+    std: float | tuple[float, ...]
+    channels_first: bool
+    window: str | None
+    stack: bool
+
+    def __init__(
+        self,
+        size: int | Sequence[int] | None = None,
+        channels: int = 3,
+        *,
+        crop: CenterCrop | RandomCrop | None = None,
+        flip: bool = False,
+        antialias: bool = False,
+        dtype: Any = "uint8",
+        scale: float = 1,
+        mean: float | Sequence[float] = 0,
+        std: float | Sequence[float] = 1,
+        channels_first: bool = False,
+        window: str | None = None,
+        key: Key | None = None,
+        stack: bool = False,
+    ) -> None:
+        if channels not in (1, 2, 3, 4):
+            raise ValueError(f"channels must be 1, 2, 3 or 4, not {channels!r}")
+        if not isinstance(crop, CenterCrop | RandomCrop | None):
+            raise TypeError(f"crop must be a tfrush.CenterCrop, a tfrush.RandomCrop or None, not {crop!r}")
+        dtype = arguments.any_dtype(dtype)
+        if dtype.name not in ("uint8", *arguments.FLOATS) or not dtype.isnative:
+            raise ValueError(f"an Image's dtype must be uint8 or a float type, not {dtype}")
+        self._set(size=None if size is None else _size(size), channels=int(channels), crop=crop, flip=bool(flip))
+        self._set(antialias=bool(antialias), dtype=dtype, scale=_per_channel(scale, 1, "scale"))
+        self._set(mean=_per_channel(mean, channels, "mean"), std=_per_channel(std, channels, "std"))
+        self._set(channels_first=bool(channels_first), window=arguments.column_name(window, "window"))
+        self._set(key=arguments.stored_name(key), stack=bool(stack))
+        if not np.all(self.std):
+            raise ValueError(f"std must not be 0, but it is {std!r}")
+        if dtype == np.uint8 and (self.scale, self.mean, self.std) != (1, 0, 1):
+            raise ValueError("scale, mean and std need a float dtype: add dtype='float32'")
+
+    def _companions(self) -> dict[str, np.dtype[Any]]:
+        return {} if self.window is None else {self.window: np.dtype(np.int32)}
+
+    def _shape(self) -> tuple[int, int, int]:
+        """The shape of one image, with -1 for a side that depends on the data."""
+        height, width = self.size or (-1, -1)
+        return (self.channels, height, width) if self.channels_first else (height, width, self.channels)
+
+
+def _size(size: Any) -> tuple[int, ...]:
+    sides = tuple(size) if np.iterable(size) else (size, size)
+    if len(sides) != 2:
+        raise ValueError(f"size must be (height, width), not {size!r}; the channels are an argument of their own")
+    sides = tuple(arguments.integer(side, "a side of an image", 1) for side in sides)
+    arguments.any_shape((*sides, 4))
+    return sides
+
+
+def _per_channel(given: Any, channels: int, name: str) -> float | tuple[float, ...]:
+    values = tuple(np.asarray(given, np.float64).ravel().tolist())
+    if len(values) not in (1, channels) or not all(map(math.isfinite, values)):
+        either = f", or one for each of the {channels} channels" if channels > 1 else ""
+        raise ValueError(f"{name} must be a finite number{either}, not {given!r}")
+    return float(values[0]) if len(set(values)) == 1 else values
+
+
+def _interval(given: Any, name: str) -> tuple[float, ...]:
+    bounds = tuple(map(float, given if np.iterable(given) else (given, given)))
+    if len(bounds) != 2 or not 0 < bounds[0] <= bounds[1] < math.inf:
+        raise ValueError(f"{name} must be (least, greatest), both above 0, not {given!r}")
+    return bounds

@@ -1,0 +1,156 @@
+"""The specs of `tf.io`, taken in without importing TensorFlow.
+
+`FixedLenFeature` becomes `Fixed`. The other four have no equal among tfrush's own specs, so each has an immutable twin
+here, which prints as the TensorFlow code that it stands for.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from . import arguments
+from .arguments import BYTES, ShapeLike
+from .base import Key, Spec, literal
+from .features import Fixed
+
+PARTITIONS = ("RowLengths", "RowSplits", "RowStarts", "RowLimits", "ValueRowIds", "UniformRowLength")
+
+
+class VarLenFeature(Spec):
+    """A list of any length, as a `SparseArray` of shape `[B, longest]`."""
+
+    def __init__(self, dtype: Any, *, key: Key | None = None) -> None:
+        self._set(dtype=arguments.listed_dtype(dtype, "VarLenFeature"), key=arguments.stored_name(key))
+
+    def _as_code(self) -> str:
+        return _call("VarLenFeature", _tf(self.dtype), key=self.key)
+
+
+class FixedLenSequenceFeature(Spec):
+    """Any number of items of one shape, padded to `[B, longest, *shape]`."""
+
+    shape: tuple[int, ...]
+    allow_missing: bool
+    default_value: Any
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        dtype: Any,
+        allow_missing: bool = False,
+        default_value: Any = None,
+        *,
+        key: Key | None = None,
+    ) -> None:
+        dtype = arguments.listed_dtype(dtype, "FixedLenSequenceFeature")
+        fill = None if default_value is None else arguments.fill_value(default_value, dtype, "default_value")
+        self._set(shape=arguments.row_shape(shape, "FixedLenSequenceFeature"), dtype=dtype)
+        self._set(allow_missing=bool(allow_missing), key=arguments.stored_name(key))
+        self._set(default_value=None if dtype == BYTES and fill == 0 else fill)
+
+    def _as_code(self) -> str:
+        leading = f"{list(self.shape)}, {_tf(self.dtype)}, allow_missing={self.allow_missing}"
+        return _call("FixedLenSequenceFeature", leading, default_value=self.default_value, key=self.key)
+
+
+class RaggedFeature(Spec):
+    """A list of any length that other features cut into nested rows, as a `RaggedArray`.
+
+    `key` is TensorFlow's `value_key`. `partitions` are pairs of a name in `PARTITIONS` and a key or a length, outermost
+    first. They are always validated.
+    """
+
+    partitions: tuple[tuple[str, Key | int], ...]
+    row_splits_dtype: np.dtype[Any]
+
+    def __init__(
+        self,
+        dtype: Any,
+        key: Key | None = None,
+        partitions: Iterable[tuple[str, Key | int]] = (),
+        row_splits_dtype: Any = "int32",
+    ) -> None:
+        checked = tuple(
+            (kind, arguments.integer(by, kind, 1) if kind == "UniformRowLength" else arguments.stored_name(by))
+            for kind, by in partitions
+        )
+        if len(checked) > arguments.MAX_RANK or any(kind not in PARTITIONS for kind, _ in checked):
+            raise ValueError(f"partitions must be at most {arguments.MAX_RANK} of {', '.join(PARTITIONS)}: {checked}")
+        self._set(dtype=arguments.listed_dtype(dtype, "RaggedFeature"), key=arguments.stored_name(key))
+        self._set(partitions=checked, row_splits_dtype=arguments.any_dtype(row_splits_dtype))
+
+    def _as_code(self) -> str:
+        leading = _tf(self.dtype)
+        if self.partitions:
+            partitions = ", ".join(f"tf.io.RaggedFeature.{kind}({by!r})" for kind, by in self.partitions)
+            leading += f", partitions=[{partitions}]"
+        if self.row_splits_dtype != np.int32:
+            leading += f", row_splits_dtype={_tf(self.row_splits_dtype)}"
+        return _call("RaggedFeature", leading, value_key=self.key)
+
+
+class SparseFeature(Spec):
+    """Values, and their indices in other features, as a `SparseArray` of shape `[B, *size]`.
+
+    `key` is TensorFlow's `value_key`.
+    """
+
+    index_key: tuple[Key, ...]
+    size: tuple[int, ...]
+    already_sorted: bool
+
+    def __init__(
+        self, index_key: Key | Iterable[Key], key: Key, dtype: Any, size: Any, already_sorted: bool = False
+    ) -> None:
+        keys = tuple(map(arguments.stored_name, [index_key] if isinstance(index_key, str | bytes) else index_key))
+        sizes = tuple(np.ravel(size).tolist())
+        if not keys or len(keys) != len(sizes) or not all(isinstance(n, int) and -1 <= n < 2**63 for n in sizes):
+            raise ValueError(f"a SparseFeature needs one size for each index key, not {size!r} for {index_key!r}")
+        self._set(index_key=keys, key=arguments.stored_name(key), size=sizes, already_sorted=bool(already_sorted))
+        self._set(dtype=arguments.listed_dtype(dtype, "SparseFeature"))
+
+    def _as_code(self) -> str:
+        leading = f"{list(self.index_key)}, {self.key!r}, {_tf(self.dtype)}, {list(self.size)}"
+        return _call("SparseFeature", leading, already_sorted=self.already_sorted or None)
+
+
+def as_spec(given: Any) -> Spec:
+    """One of tfrush's specs as it is, or the twin of one of TensorFlow's."""
+    if isinstance(given, Spec):
+        return given
+    match getattr(given, "_fields", None) if isinstance(given, tuple) else None:
+        case ("shape", "dtype", "default_value"):
+            return _fixed(given)
+        case ("dtype",):
+            return VarLenFeature(given.dtype)
+        case ("shape", "dtype", "allow_missing", "default_value"):
+            return FixedLenSequenceFeature(*given)
+        case ("dtype", "value_key", "partitions", "row_splits_dtype", "validate"):
+            partitions = [(type(partition).__name__, partition[0]) for partition in given.partitions]
+            return RaggedFeature(given.dtype, given.value_key, partitions, given.row_splits_dtype)
+        case ("index_key", "value_key", "dtype", "size", "already_sorted"):
+            return SparseFeature(*given)
+    raise TypeError(f"expected a spec, such as tfrush.Fixed('int64') or a tf.io.FixedLenFeature, not {given!r}")
+
+
+def _fixed(given: Any) -> Fixed:
+    spec = Fixed(given.dtype, given.shape, given.default_value)
+    sizes = arguments.known_sizes(spec.shape)
+    if sizes is None:
+        raise ValueError(f"a FixedLenFeature needs a shape of known sizes, not {given.shape}; see tfrush.Ragged")
+    if spec.default is not None and np.size(spec.default) != math.prod(sizes):
+        raise ValueError(f"default_value must have the {math.prod(sizes)} values of the shape {list(sizes)}")
+    return spec
+
+
+def _tf(dtype: np.dtype[Any]) -> str:
+    return "tf.string" if dtype == BYTES else f"tf.{dtype.name}"
+
+
+def _call(name: str, leading: str, **optional: Any) -> str:
+    rest = "".join(f", {argument}={literal(value)}" for argument, value in optional.items() if value is not None)
+    return f"tf.io.{name}({leading}{rest})"
