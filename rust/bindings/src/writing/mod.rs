@@ -1,7 +1,11 @@
 //! Writing files.
 
+mod batch;
+mod writer;
+
 use pyo3::prelude::*;
 
-pub fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<writer::Spool>()?;
+    module.add_class::<writer::Writer>()
 }

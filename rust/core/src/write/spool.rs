@@ -1,0 +1,64 @@
+//! Parks records on disk until the last has come: shuffling them, or cutting them into equal shards, needs them all.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::chunk::{Chunk, reserve};
+use super::produce::{Records, produce};
+use crate::error::{Error, Result};
+use crate::sync::Interrupt;
+
+/// Framed records in a file that has no name. Memory holds 8 bytes for each.
+pub struct Spool {
+    folder: PathBuf,
+    file: File,
+    /// Where each record starts, and where the last one ends.
+    offsets: Vec<u64>,
+    threads: usize,
+}
+
+impl Spool {
+    pub fn new(folder: &Path, threads: usize) -> Result<Self> {
+        let file = tempfile::tempfile_in(folder).map_err(|error| Error::io(folder, error))?;
+        Ok(Self { folder: folder.to_owned(), file, offsets: vec![0], threads })
+    }
+
+    /// After an error the spool is of no further use.
+    pub fn write(&mut self, records: &impl Records, interrupt: Interrupt<'_>) -> Result<()> {
+        reserve(&mut self.offsets, records.count() as usize)?;
+        produce(records, None, self.threads, interrupt, |chunk, _| {
+            self.file.write_all(&chunk.bytes).map_err(|error| Error::io(&self.folder, error))?;
+            let start = self.bytes();
+            self.offsets.extend(chunk.ends.iter().map(|end| start + *end as u64));
+            Ok(())
+        })
+    }
+}
+
+impl Records for Spool {
+    type Scratch = ();
+
+    fn count(&self) -> u64 {
+        self.offsets.len() as u64 - 1
+    }
+
+    fn bytes(&self) -> u64 {
+        self.offsets[self.offsets.len() - 1]
+    }
+
+    fn append(&self, rows: &[u64], (): &mut (), chunk: &mut Chunk) -> Result<usize> {
+        let (first, at) = (rows[0] as usize, chunk.bytes.len());
+        let (start, ends) = (self.offsets[first], &self.offsets[first + 1..]);
+        // Neighbours are read together, up to a size that keeps the chunk small.
+        let joins = |next: &usize| rows[*next] == (first + next) as u64 && ends[*next] - start <= 1 << 20;
+        let count = 1 + (1..rows.len()).take_while(joins).count();
+        let len = (ends[count - 1] - start) as usize;
+        reserve(&mut chunk.bytes, len)?;
+        chunk.bytes.resize(at + len, 0);
+        self.file.read_exact_at(&mut chunk.bytes[at..], start).map_err(|error| Error::io(&self.folder, error))?;
+        chunk.ends.extend(ends[..count].iter().map(|end| at + (end - start) as usize));
+        Ok(count)
+    }
+}
