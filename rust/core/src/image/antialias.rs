@@ -4,6 +4,7 @@
 //! Pillow, nothing is rounded between the two.
 
 use super::pixels::Pixels;
+use super::simd::vectorised;
 
 /// Values summed for each pixel: one vector. Those beyond its channels are dropped.
 const LANES: usize = 4;
@@ -24,37 +25,72 @@ impl Resizer {
         self.summed_down.resize(source.width * channels + LANES, 0.0);
         self.summed_across.resize(width * channels + LANES, 0.0);
 
+        let sum_across = [sum_across_for::<1>, sum_across_for::<2>, sum_across_for::<3>, sum_across_for::<4>];
+        let sum_across = sum_across[channels - 1](self.across.len);
         for (row, (top, weights)) in out.chunks_exact_mut(width * channels).zip(self.down.taps()) {
-            self.summed_down.fill(0.0);
-            for (y, &weight) in (top..).zip(weights).filter(|&(_, &weight)| weight != 0.0) {
-                add_row(source.row(y), weight, &mut self.summed_down);
-            }
-            let sum_across = [sum_across::<1>, sum_across::<2>, sum_across::<3>, sum_across::<4>][channels - 1];
+            vectorised(
+                #[inline(always)]
+                || {
+                    self.summed_down.fill(0.0);
+                    let (pairs, odd) = weights.as_chunks();
+                    for (y, &weights) in (top..).step_by(2).zip(pairs) {
+                        add_rows([source.row(y), source.row(y + 1)], weights, &mut self.summed_down);
+                    }
+                    if let &[weight] = odd {
+                        add_row(source.row(top + weights.len() - 1), weight, &mut self.summed_down);
+                    }
+                },
+            );
             sum_across(&self.summed_down, &self.across, &mut self.summed_across);
-            for (out, &sum) in row.iter_mut().zip(&self.summed_across) {
-                *out = round(sum);
-            }
+            vectorised(
+                #[inline(always)]
+                || row.iter_mut().zip(&self.summed_across).for_each(|(out, &sum)| *out = round(sum)),
+            );
         }
     }
 }
 
+#[inline(always)]
 fn add_row(row: &[u8], weight: f32, sums: &mut [f32]) {
     for (sum, &sample) in sums.iter_mut().zip(row) {
         *sum += f32::from(sample) * weight;
     }
 }
 
-fn sum_across<const CHANNELS: usize>(row: &[f32], filter: &Filter, out: &mut [f32]) {
-    for (x, (left, weights)) in filter.taps().enumerate() {
-        let pixels = row[left * CHANNELS..].windows(LANES).step_by(CHANNELS);
-        let sum = pixels
-            .zip(weights)
-            .fold([0.0; LANES], |sum, (pixel, &weight)| std::array::from_fn(|lane| sum[lane] + pixel[lane] * weight));
+#[inline(always)]
+fn add_rows([upper, lower]: [&[u8]; 2], weights: [f32; 2], sums: &mut [f32]) {
+    for ((sum, &upper), &lower) in sums.iter_mut().zip(upper).zip(lower) {
+        *sum += f32::from(upper) * weights[0] + f32::from(lower) * weights[1];
+    }
+}
+
+/// The usual numbers of weights get a loop of their own, which the compiler unrolls.
+fn sum_across_for<const CHANNELS: usize>(len: usize) -> fn(&[f32], &Filter, &mut [f32]) {
+    match len {
+        2 => |row, filter, out| sum_across::<CHANNELS>(row, filter, 2, out),
+        3 => |row, filter, out| sum_across::<CHANNELS>(row, filter, 3, out),
+        4 => |row, filter, out| sum_across::<CHANNELS>(row, filter, 4, out),
+        5 => |row, filter, out| sum_across::<CHANNELS>(row, filter, 5, out),
+        6 => |row, filter, out| sum_across::<CHANNELS>(row, filter, 6, out),
+        _ => |row, filter, out| sum_across::<CHANNELS>(row, filter, filter.len, out),
+    }
+}
+
+#[inline(always)]
+fn sum_across<const CHANNELS: usize>(row: &[f32], filter: &Filter, len: usize, out: &mut [f32]) {
+    for (x, (&left, weights)) in filter.starts.iter().zip(filter.weights.chunks_exact(len)).enumerate() {
+        let pixels = &row[left * CHANNELS..][..(len - 1) * CHANNELS + LANES];
+        let mut sum = [0.0; LANES];
+        for (i, &weight) in weights.iter().enumerate() {
+            let pixel = &pixels[i * CHANNELS..][..LANES];
+            sum = std::array::from_fn(|lane| sum[lane] + pixel[lane] * weight);
+        }
         out[x * CHANNELS..][..LANES].copy_from_slice(&sum);
     }
 }
 
 /// Adding 2^23 leaves the nearest integer in the low bits. Unlike a cast, it vectorises on x86-64.
+#[inline(always)]
 fn round(level: f32) -> u8 {
     (level.min(255.0) + 8_388_608.0).to_bits() as u8
 }

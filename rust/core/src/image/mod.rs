@@ -19,6 +19,7 @@ mod luma;
 mod output;
 mod pixels;
 mod png;
+mod simd;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -101,6 +102,10 @@ impl Options {
         if self.channels_first { [channels, height, width] } else { [height, width, channels] }
     }
 
+    fn is_interleaved_bytes(&self) -> bool {
+        self.sample == Sample::U8 && !self.channels_first
+    }
+
     fn height_and_width(&self, window: &Window) -> (usize, usize) {
         let (height, width) = self.size.unwrap_or((window.height, window.width));
         (height as usize, width as usize)
@@ -126,6 +131,9 @@ pub fn header(bytes: &[u8]) -> Result<Header, ImageError> {
 /// One thread's scratch memory, reused from image to image.
 #[derive(Default)]
 pub struct Decoder {
+    /// The rows of the window that will be read.
+    rows: Vec<usize>,
+    jpeg: jpeg::Decoder,
     decoded: Buffer,
     resized: Buffer,
     bilinear: bilinear::Resizer,
@@ -147,7 +155,7 @@ impl Decoder {
         check_request(header, window, options, out.len())?;
         // The codecs parse untrusted bytes, and one bad image must cost no more than its record.
         let outcome = catch_unwind(AssertUnwindSafe(|| self.run(bytes, header, window, options, out)));
-        if outcome.is_err() || self.decoded.is_huge() || self.resized.is_huge() {
+        if outcome.is_err() || self.jpeg.is_huge() || self.decoded.is_huge() || self.resized.is_huge() {
             *self = Self::default();
         }
         outcome.unwrap_or_else(|_| Err(ImageError::broken(header.format, "the decoder gave up on it")))
@@ -162,21 +170,35 @@ impl Decoder {
         out: &mut [u8],
     ) -> Result<(), ImageError> {
         let grey = options.channels < 3;
-        let (mut pixels, added_alpha) = match header.format {
-            Format::Jpeg => (jpeg::decode(bytes, window, grey, &mut self.decoded)?, u8::MAX),
+        let (height, width) = options.height_and_width(window);
+        self.rows.clear();
+        if options.antialias || height >= window.height as usize {
+            self.rows.extend(0..window.height as usize);
+        } else {
+            self.rows.extend(bilinear::rows_read(window.height as usize, height));
+            self.rows.dedup();
+        }
+        let (pixels, added_alpha) = match header.format {
+            Format::Jpeg => (self.jpeg.decode(bytes, window, &self.rows, grey, &mut self.decoded)?, u8::MAX),
             Format::Png => (png::decode(bytes, window, grey, &mut self.decoded)?, png::added_alpha(bytes)),
         };
-        let (height, width) = options.height_and_width(window);
-        if (height, width) != (pixels.height, pixels.width) {
-            let resized = self.resized.take(height * width * pixels.channels)?;
-            if options.antialias {
-                self.antialias.resize(pixels, height, width, resized);
-            } else {
-                self.bilinear.resize(pixels, height, width, resized);
-            }
-            pixels = Pixels::new(resized, height, width, pixels.channels);
+        if (height, width) == (pixels.height, pixels.width) {
+            self.output.write(pixels, added_alpha, window.flipped, options, out);
+            return Ok(());
         }
-        self.output.write(pixels, added_alpha, window.flipped, options, out);
+        let channels = pixels.channels;
+        let left_to_flip = window.flipped && options.antialias;
+        let is_final = options.is_interleaved_bytes() && channels == usize::from(options.channels) && !left_to_flip;
+        let resized = if is_final { &mut *out } else { self.resized.take(height * width * channels)? };
+        if options.antialias {
+            self.antialias.resize(pixels, height, width, resized);
+        } else {
+            self.bilinear.resize(pixels, height, width, window.flipped, resized);
+        }
+        if !is_final {
+            let pixels = Pixels::new(self.resized.take(height * width * channels)?, height, width, channels);
+            self.output.write(pixels, added_alpha, left_to_flip, options, out);
+        }
         Ok(())
     }
 }

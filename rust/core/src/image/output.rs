@@ -4,6 +4,7 @@ use half::{bf16, f16};
 
 use super::Options;
 use super::pixels::Pixels;
+use super::simd::vectorised;
 
 /// The type of each value in the output, native-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,7 @@ impl Writer {
     /// `pixels` are grey already if grey is wanted.
     pub fn write(&mut self, pixels: Pixels, added_alpha: u8, flipped: bool, options: &Options, out: &mut [u8]) {
         let channels = usize::from(options.channels);
-        if options.sample == Sample::U8 && !options.channels_first {
+        if options.is_interleaved_bytes() {
             for (row, out) in pixels.rows().zip(out.chunks_exact_mut(pixels.width * channels)) {
                 arrange(row, pixels.channels, added_alpha, flipped, out, channels);
             }
@@ -91,11 +92,16 @@ fn map<const FROM: usize, const TO: usize>(
     convert: impl Fn([u8; FROM]) -> [u8; TO],
 ) {
     let (row, out) = (row.as_chunks().0.iter(), out.as_chunks_mut().0.iter_mut());
-    if flipped {
-        out.zip(row.rev()).for_each(|(out, &pixel)| *out = convert(pixel));
-    } else {
-        out.zip(row).for_each(|(out, &pixel)| *out = convert(pixel));
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            if flipped {
+                out.zip(row.rev()).for_each(|(out, &pixel)| *out = convert(pixel));
+            } else {
+                out.zip(row).for_each(|(out, &pixel)| *out = convert(pixel));
+            }
+        },
+    );
 }
 
 fn table(options: &Options) -> Vec<u8> {

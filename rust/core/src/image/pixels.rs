@@ -39,7 +39,7 @@ pub struct Buffer(Vec<u8>);
 
 impl Buffer {
     /// Enough for a 20-megapixel photograph.
-    const WORTH_KEEPING: usize = 64 << 20;
+    pub const WORTH_KEEPING: usize = 64 << 20;
 
     /// `len` bytes of unspecified content.
     pub fn take(&mut self, len: usize) -> Result<&mut [u8], ImageError> {

@@ -232,6 +232,42 @@ fn resizing_rounds_the_plain_formula() {
 }
 
 #[test]
+fn the_vector_resize_equals_the_portable_one() {
+    let (mut random, mut resizer) = (SplitMix(5), bilinear::Resizer::default());
+    for case in 0..400 {
+        let [rows, columns, height, width] = [(); 4].map(|()| 1 + random.below(50) as usize);
+        let (depth, flipped) = (1 + case % 4, case % 8 < 4);
+        let source = noise((rows * columns * depth) as u32, &mut random);
+        let source = Pixels::new(&source, rows, columns, depth);
+        let [mut vector, mut portable] = [1, 2].map(|fill| vec![fill; height * width * depth]);
+        resizer.resize(source, height, width, flipped, &mut vector);
+        resizer.resize_portably(source, height, width, flipped, &mut portable);
+        assert_eq!(vector, portable, "case {case}");
+    }
+}
+
+#[test]
+fn a_resized_jpeg_is_its_window_resized_and_then_mirrored() {
+    let (mut random, mut decoder) = (SplitMix(6), Decoder::default());
+    for key in 0..120 {
+        let (bytes, depth) = (JPEGS[key as usize % 3].0, 3 + random.below(2) as usize);
+        let cut = Options { crop: TRAINING_CROP, ..channels(depth as u8) };
+        let flipping = Options { flip: true, ..cut.clone() };
+        let window = flipping.window(&sized(37, 27), key);
+        let png = png_of(window.height, window.width, &decode_with(&mut Decoder::default(), bytes, &cut, key).unwrap());
+
+        let (height, width, antialias) = (1 + random.below(12), 1 + random.below(40), random.below(2) == 1);
+        let size = Some((height, width));
+        let mut expected = decode(&png, &Options { size, antialias, ..channels(depth as u8) });
+        for row in expected.chunks_mut(width as usize * depth).filter(|_| window.flipped) {
+            row.reverse();
+            row.chunks_mut(depth).for_each(<[u8]>::reverse);
+        }
+        assert_eq!(decode_with(&mut decoder, bytes, &Options { size, antialias, ..flipping }, key).unwrap(), expected);
+    }
+}
+
+#[test]
 fn samples_are_normalised_and_laid_out() {
     let png = png_of(2, 1, &[10, 20, 30, 40, 50, 60]);
     let base = Options { scale: 0.5, mean: vec![1.0, 2.0, 3.0], std: vec![1.0, 2.0, 8.0], ..Options::default() };

@@ -1,6 +1,10 @@
 //! JPEG, as TensorFlow decodes it with `dct_method="INTEGER_ACCURATE"`.
 
+#[cfg(target_arch = "x86_64")]
+mod baseline;
 mod segments;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
 
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -23,10 +27,50 @@ pub fn header(bytes: &[u8]) -> Result<Header, ImageError> {
     Ok(Header { format: Format::Jpeg, height: height.into(), width: width.into(), channels })
 }
 
-/// The window's pixels: grey if the image is grey or `grey` is set, otherwise RGB.
-pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buffer) -> Result<Pixels<'a>, ImageError> {
-    let frame = Frame::read(bytes)?;
-    segments::check(&frame)?;
+#[derive(Default)]
+pub struct Decoder {
+    #[cfg(target_arch = "x86_64")]
+    baseline: baseline::Decoder,
+}
+
+impl Decoder {
+    /// The window's pixels: grey if the image is grey or `grey` is set, otherwise RGB. Only `rows` of them, which
+    /// count from the window's top, may be read.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "only the fast path skips rows"))]
+    pub fn decode<'a>(
+        &'a mut self,
+        bytes: &[u8],
+        window: &Window,
+        rows: &[usize],
+        grey: bool,
+        buffer: &'a mut Buffer,
+    ) -> Result<Pixels<'a>, ImageError> {
+        let frame = Frame::read(bytes)?;
+        #[cfg(target_arch = "x86_64")]
+        if let Some(pixels) = self.baseline.decode(&frame, window, rows, grey) {
+            return Ok(pixels);
+        }
+        decode_any(bytes, &frame, window, grey, buffer)
+    }
+
+    pub fn is_huge(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self.baseline.is_huge() {
+            return true;
+        }
+        false
+    }
+}
+
+/// The general decoder, for every kind of JPEG on every processor.
+fn decode_any<'a>(
+    bytes: &[u8],
+    frame: &Frame,
+    window: &Window,
+    grey: bool,
+    buffer: &'a mut Buffer,
+) -> Result<Pixels<'a>, ImageError> {
+    segments::check(frame)?;
     let options = DecoderOptions::new_fast()
         .set_strict_mode(false)
         .set_max_height(frame.height.into())

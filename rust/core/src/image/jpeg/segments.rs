@@ -6,11 +6,13 @@
 
 use crate::image::{Format, ImageError};
 
-const HUFFMAN_TABLES: u8 = 0xc4;
+pub const HUFFMAN_TABLES: u8 = 0xc4;
 const START_OF_IMAGE: u8 = 0xd8;
-const END_OF_IMAGE: u8 = 0xd9;
+pub const END_OF_IMAGE: u8 = 0xd9;
 const START_OF_SCAN: u8 = 0xda;
-const ADOBE: u8 = 0xee;
+pub const QUANTISERS: u8 = 0xdb;
+pub const RESTART_INTERVAL: u8 = 0xdd;
+pub const ADOBE: u8 = 0xee;
 
 /// What the segments before the first scan say.
 pub struct Frame<'a> {
@@ -19,7 +21,10 @@ pub struct Frame<'a> {
     /// Three bytes each, of which the first is an identifier.
     pub components: &'a [[u8; 3]],
     pub adobe: bool,
-    progressive: bool,
+    /// The frame header's marker, which names the coding.
+    marker: u8,
+    /// Everything between the start marker and the first scan.
+    head: &'a [u8],
     /// Everything from the first scan's marker on.
     scans: &'a [u8],
 }
@@ -52,7 +57,8 @@ impl<'a> Frame<'a> {
             width: u16::from_be_bytes([w0, w1]),
             components: components.as_chunks().0,
             adobe,
-            progressive: matches!(marker, 0xc2 | 0xca),
+            marker,
+            head: &bytes[2..bytes.len() - scans.len()],
             scans,
         })
     }
@@ -65,7 +71,26 @@ impl<'a> Frame<'a> {
         let valid_bits = bit <= 13 && (previous_bit == 0 || previous_bit == bit + 1);
         selectors.len() == 2 * usize::from(count)
             && selectors.chunks(2).all(known)
-            && (!self.progressive || valid_band && valid_bits)
+            && (!matches!(self.marker, 0xc2 | 0xca) || valid_band && valid_bits)
+    }
+}
+
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the fast path asks"))]
+impl<'a> Frame<'a> {
+    pub fn is_sequential_huffman(&self) -> bool {
+        matches!(self.marker, 0xc0 | 0xc1)
+    }
+
+    /// Each marker and its body.
+    pub fn segments_before_scans(&self) -> impl Iterator<Item = (u8, &'a [u8])> {
+        let mut rest = self.head;
+        std::iter::from_fn(move || if rest.is_empty() { None } else { next_segment(&mut rest).ok() })
+    }
+
+    /// The first scan's header, and everything after it.
+    pub fn first_scan(&self) -> Option<(&'a [u8], &'a [u8])> {
+        let mut rest = self.scans;
+        next_segment(&mut rest).ok().map(|(_, header)| (header, rest))
     }
 }
 
@@ -86,7 +111,7 @@ fn check_other(marker: u8, body: &[u8]) -> Result<(), ImageError> {
     match marker {
         HUFFMAN_TABLES if !are_huffman_tables(body) => Err(broken("a Huffman table is invalid")),
         // Tables, the line count, the restart interval, application data and comments.
-        HUFFMAN_TABLES | 0xcc | 0xdb..=0xdd | 0xe0..=0xef | 0xfe => Ok(()),
+        HUFFMAN_TABLES | 0xcc | QUANTISERS..=RESTART_INTERVAL | 0xe0..=0xef | 0xfe => Ok(()),
         _ => Err(broken(&format!("marker {marker:#04x} is out of place"))),
     }
 }
