@@ -28,6 +28,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use error::ImageError;
 pub use output::Sample;
+pub use png::encode_png;
 pub use window::{Crop, Window};
 
 use pixels::{Buffer, Pixels};

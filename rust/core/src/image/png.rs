@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, ErrorKind};
 
-use png::{BitDepth, Decoder, DecodingError, Info, Transformations};
+use png::{BitDepth, ColorType, Compression, Decoder, DecodingError, Encoder, Info, Transformations};
 
 use super::luma::{self, Linear};
 use super::pixels::{Buffer, Pixels, pack};
@@ -77,6 +77,28 @@ pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buf
     Ok(Pixels::new(data, frame.height as usize, frame.width as usize, channels).crop(window))
 }
 
+/// Encodes rows of interleaved 8-bit pixels: grey, grey and alpha, RGB or RGBA, for 1 to 4 `channels`.
+pub fn encode_png(pixels: &[u8], height: u32, width: u32, channels: u8) -> Result<Vec<u8>, ImageError> {
+    let colour = match channels {
+        1 => ColorType::Grayscale,
+        2 => ColorType::GrayscaleAlpha,
+        3 => ColorType::Rgb,
+        4 => ColorType::Rgba,
+        _ => return Err(ImageError::new(format!("expected 1 to 4 channels, found {channels}"))),
+    };
+    let len = pixels.len();
+    if len == 0 || len as u128 != u128::from(height) * u128::from(width) * u128::from(channels) {
+        return Err(ImageError::new(format!("expected {height} x {width} x {channels} samples, found {len}")));
+    }
+    let mut bytes = Vec::new();
+    let mut encoder = Encoder::new(&mut bytes, width, height);
+    encoder.set_color(colour);
+    encoder.set_compression(Compression::Fast);
+    let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(pixels).and(writer.finish()));
+    written.map_err(|error| ImageError::new(format!("expected pixels that a PNG can hold: {error}")))?;
+    Ok(bytes)
+}
+
 /// The alpha that TensorFlow adds to an image that has none: the largest stored sample, so not 255 below 8 bits.
 pub fn added_alpha(bytes: &[u8]) -> u8 {
     match chunks(bytes).next().and_then(|(_, header)| header.get(8)) {
@@ -108,6 +130,8 @@ impl From<DecodingError> for ImageError {
     fn from(error: DecodingError) -> Self {
         match error {
             DecodingError::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => Self::truncated(Format::Png),
+            // The crate's own words for this are a dump of its types.
+            other if other.to_string().starts_with("CRC") => Self::broken(Format::Png, "a chunk's checksum is wrong"),
             other => Self::broken(Format::Png, other),
         }
     }

@@ -30,8 +30,7 @@ fn png_with(height: u32, width: u32, data: &[u8], set: impl FnOnce(&mut Encoder<
 }
 
 fn png_of(height: u32, width: u32, data: &[u8]) -> Vec<u8> {
-    let types = [ColorType::Grayscale, ColorType::GrayscaleAlpha, ColorType::Rgb, ColorType::Rgba];
-    png_with(height, width, data, |png| png.set_color(types[data.len() / (height * width) as usize - 1]))
+    encode_png(data, height, width, (data.len() as u32 / (height * width)) as u8).unwrap()
 }
 
 fn noise(len: u32, random: &mut SplitMix) -> Vec<u8> {
@@ -99,6 +98,19 @@ fn damage_between_scans_is_an_error() {
         damaged[find(bytes, marker).next_back().unwrap() + offset] = 9;
         assert_eq!(error(&damaged), format!("expected a valid JPEG, found a broken one: {reason}"));
     }
+}
+
+#[test]
+fn a_scan_needs_its_huffman_tables() {
+    let mut bytes = JPEGS[0].0.to_vec();
+    bytes[find(JPEGS[0].0, 0xda).next().unwrap() + 6] = 0x03;
+    assert_eq!(error(&bytes), "expected a valid JPEG, found a broken one: a scan header is invalid");
+}
+
+#[test]
+fn the_png_encoder_checks_its_input() {
+    assert_eq!(encode_png(&[0; 5], 1, 2, 3).unwrap_err().to_string(), "expected 1 x 2 x 3 samples, found 5");
+    assert_eq!(encode_png(&[0; 5], 1, 1, 5).unwrap_err().to_string(), "expected 1 to 4 channels, found 5");
 }
 
 #[test]

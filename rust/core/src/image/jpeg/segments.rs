@@ -14,6 +14,19 @@ pub const QUANTISERS: u8 = 0xdb;
 pub const RESTART_INTERVAL: u8 = 0xdd;
 pub const ADOBE: u8 = 0xee;
 
+/// Which Huffman tables exist, by the byte that names their class and slot.
+#[derive(Clone, Copy)]
+struct Defined(u32);
+
+impl Defined {
+    /// Frames of Motion JPEG leave out the standard tables: the first two slots of each class.
+    const STANDARD: Self = Self(0x0003_0003);
+
+    fn has(self, table: u8) -> bool {
+        self.0 >> table & 1 == 1
+    }
+}
+
 /// What the segments before the first scan say.
 pub struct Frame<'a> {
     pub height: u16,
@@ -23,6 +36,7 @@ pub struct Frame<'a> {
     pub adobe: bool,
     /// The frame header's marker, which names the coding.
     marker: u8,
+    defined: Defined,
     /// Everything between the start marker and the first scan.
     head: &'a [u8],
     /// Everything from the first scan's marker on.
@@ -32,6 +46,7 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self, ImageError> {
         let (mut rest, mut frame, mut adobe) = (bytes.get(2..).unwrap_or_default(), None, false);
+        let mut defined = Defined::STANDARD;
         let scans = loop {
             let before = rest;
             match next_segment(&mut rest)? {
@@ -40,7 +55,7 @@ impl<'a> Frame<'a> {
                 (0xc5..=0xc7 | 0xcd..=0xcf, _) => return Err(unsupported("a hierarchical one")),
                 (ADOBE, body) => adobe |= body.len() >= 12 && body.starts_with(b"Adobe"),
                 (START_OF_SCAN, _) => break before,
-                (marker, body) => check_other(marker, body)?,
+                (marker, body) => check_other(marker, body, &mut defined)?,
             }
         };
         let Some((marker, &[bits, h0, h1, w0, w1, count, ref components @ ..])) = frame else {
@@ -58,20 +73,27 @@ impl<'a> Frame<'a> {
             components: components.as_chunks().0,
             adobe,
             marker,
+            defined,
             head: &bytes[2..bytes.len() - scans.len()],
             scans,
         })
     }
 
-    fn is_valid_scan(&self, header: &[u8]) -> bool {
+    fn is_valid_scan(&self, header: &[u8], defined: Defined) -> bool {
         let &[count @ 1..=4, ref selectors @ .., first, last, precision] = header else { return false };
         let known = |selector: &[u8]| self.components.iter().any(|component| component[0] == selector[0]);
         let valid_band = if first == 0 { last == 0 } else { first <= last && last < 64 && count == 1 };
         let (previous_bit, bit) = (precision >> 4, precision & 15);
         let valid_bits = bit <= 13 && (previous_bit == 0 || previous_bit == bit + 1);
+        let (progressive, arithmetic) = (matches!(self.marker, 0xc2 | 0xca), matches!(self.marker, 0xc9 | 0xca));
+        let (needs_dc, needs_ac) = (!progressive || first == 0 && previous_bit == 0, !progressive || first > 0);
+        let has_tables = |selector: &[u8]| {
+            (!needs_dc || defined.has(selector[1] >> 4)) && (!needs_ac || defined.has(0x10 | selector[1] & 15))
+        };
         selectors.len() == 2 * usize::from(count)
             && selectors.chunks(2).all(known)
-            && (!matches!(self.marker, 0xc2 | 0xca) || valid_band && valid_bits)
+            && (arithmetic || selectors.chunks(2).all(has_tables))
+            && (!progressive || valid_band && valid_bits)
     }
 }
 
@@ -96,27 +118,27 @@ impl<'a> Frame<'a> {
 
 /// Checks the segments from the first scan to the end marker. Bytes may follow that.
 pub fn check(frame: &Frame) -> Result<(), ImageError> {
-    let mut rest = frame.scans;
+    let (mut rest, mut defined) = (frame.scans, frame.defined);
     loop {
         match next_segment(&mut rest)? {
             (END_OF_IMAGE, _) => return Ok(()),
-            (START_OF_SCAN, header) if frame.is_valid_scan(header) => {}
+            (START_OF_SCAN, header) if frame.is_valid_scan(header, defined) => {}
             (START_OF_SCAN, _) => return Err(broken("a scan header is invalid")),
-            (marker, body) => check_other(marker, body)?,
+            (marker, body) => check_other(marker, body, &mut defined)?,
         }
     }
 }
 
-fn check_other(marker: u8, body: &[u8]) -> Result<(), ImageError> {
+fn check_other(marker: u8, body: &[u8], defined: &mut Defined) -> Result<(), ImageError> {
     match marker {
-        HUFFMAN_TABLES if !are_huffman_tables(body) => Err(broken("a Huffman table is invalid")),
+        HUFFMAN_TABLES if !are_huffman_tables(body, defined) => Err(broken("a Huffman table is invalid")),
         // Tables, the line count, the restart interval, application data and comments.
         HUFFMAN_TABLES | 0xcc | QUANTISERS..=RESTART_INTERVAL | 0xe0..=0xef | 0xfe => Ok(()),
         _ => Err(broken(&format!("marker {marker:#04x} is out of place"))),
     }
 }
 
-fn are_huffman_tables(mut body: &[u8]) -> bool {
+fn are_huffman_tables(mut body: &[u8], defined: &mut Defined) -> bool {
     while let Some(([slot, counts @ ..], tail)) = body.split_first_chunk::<17>() {
         let count = counts.iter().map(|&count| usize::from(count)).sum();
         // The share of all 16-bit strings that the codes take. The string of all ones is reserved.
@@ -130,6 +152,7 @@ fn are_huffman_tables(mut body: &[u8]) -> bool {
         if !valid_symbols || count > 256 || taken >= 1 << 16 {
             return false;
         }
+        defined.0 |= 1 << slot;
         body = tail;
     }
     body.is_empty()
