@@ -14,6 +14,10 @@ use tfrush_core::write::{self as core, Deflate, Layout, Options, Payloads, Recor
 use super::batch::{Column, Items, bytes_of};
 use crate::errors::{detached, exception};
 
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
 fn with_table(rows: usize, columns: &Bound<'_, PyList>, work: impl FnOnce(&Table<'_>) -> PyResult<()>) -> PyResult<()> {
     let held = columns.iter().map(|column| Column::new(&column)).collect::<PyResult<Vec<_>>>()?;
     let table = Table::new(rows, held.iter().map(Column::borrow).collect::<PyResult<_>>()?);
@@ -26,8 +30,8 @@ pub struct Spool(core::Spool);
 #[pymethods]
 impl Spool {
     #[new]
-    fn new(py: Python<'_>, folder: PathBuf, threads: usize) -> PyResult<Self> {
-        detached(py, |_| core::Spool::new(&folder, threads)).map(Self)
+    fn new(py: Python<'_>, folder: PathBuf) -> PyResult<Self> {
+        detached(py, |_| core::Spool::new(&folder, cores())).map(Self)
     }
 
     fn __len__(&self) -> usize {
@@ -80,12 +84,10 @@ impl Writer {
 #[pymethods]
 impl Writer {
     #[new]
-    #[pyo3(signature = (path, threads, deflate, storage_options, *, shards=None, max_bytes=None, in_place=false))]
-    #[allow(clippy::too_many_arguments)]
+    #[pyo3(signature = (path, deflate, storage_options, *, shards=None, max_bytes=None, in_place=false))]
     fn new(
         py: Python<'_>,
         path: PathBuf,
-        threads: usize,
         deflate: Option<(i32, i32, i32, i32)>,
         storage_options: Vec<(String, String)>,
         shards: Option<(u64, u64)>,
@@ -101,7 +103,10 @@ impl Writer {
         let core = detached(py, |_| {
             let deflate =
                 deflate.map(|(level, window, memory, strategy)| Deflate::new(level, window, memory, strategy));
-            core::Writer::create(path, Options { layout, deflate: deflate.transpose()?, threads, storage_options })
+            core::Writer::create(
+                path,
+                Options { layout, deflate: deflate.transpose()?, threads: cores(), storage_options },
+            )
         })?;
         Ok(Self { core: Mutex::new(Some(core)), holder: Mutex::new(None) })
     }

@@ -34,7 +34,7 @@ pub(super) fn create(path: &Path, storage_options: &[(String, String)], in_place
     local::create(path, in_place)
 }
 
-fn is_url(path: &Path) -> bool {
+pub(super) fn is_url(path: &Path) -> bool {
     let text = path.to_string_lossy();
     text.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }

@@ -1,8 +1,8 @@
 //! Deals records to a file or a set of shards, which appear together at the end.
 
-use std::mem;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::{env, mem};
 
 use super::chunk::Chunk;
 use super::deflate::Deflate;
@@ -35,6 +35,8 @@ pub struct Options {
 /// Dropping it abandons the files. So does any error that may have left a part of a call's records written.
 pub struct Writer {
     path: PathBuf,
+    /// The working folder at the start, if there are shards to open later.
+    home: PathBuf,
     options: Options,
     /// The shard that is being written, or `None` after a failure.
     stream: Option<Stream>,
@@ -53,7 +55,10 @@ impl Writer {
             return Err(Error::Invalid("the number or size of shards must be positive".to_owned()));
         }
         let single = Chunk::default();
-        let mut writer = Self { path, options, stream: None, sealed: Vec::new(), records: 0, bytes: 0, single };
+        let has_shards = matches!(options.layout, Layout::ByCount { .. } | Layout::BySize(_));
+        let home =
+            if has_shards && !sink::is_url(&path) { env::current_dir().unwrap_or_default() } else { PathBuf::new() };
+        let mut writer = Self { path, home, options, stream: None, sealed: Vec::new(), records: 0, bytes: 0, single };
         writer.open_shard()?;
         Ok(writer)
     }
@@ -105,7 +110,7 @@ impl Writer {
         }
         let count = self.sealed.len() as u64;
         let paths: Vec<_> = (0..count).map(|shard| self.shard_path(shard, count)).collect();
-        self.sealed.iter_mut().zip(&paths).try_for_each(|(sink, path)| sink.commit(path))?;
+        self.sealed.iter_mut().zip(&paths).try_for_each(|(sink, path)| sink.commit(&self.home.join(path)))?;
         self.sealed.iter_mut().try_for_each(|sink| sink.settle())?;
         Ok(paths)
     }
@@ -138,7 +143,7 @@ impl Writer {
         let Options { layout, deflate, threads, ref storage_options } = self.options;
         let count = if let Layout::ByCount { shards, .. } = layout { shards } else { 0 };
         let path = self.shard_path(self.sealed.len() as u64, count);
-        let sink = sink::create(&path, storage_options, layout == Layout::InPlace)?;
+        let sink = sink::create(&self.home.join(path), storage_options, layout == Layout::InPlace)?;
         (self.stream, self.bytes) = (Some(Stream::new(sink, deflate, threads)), 0);
         Ok(())
     }
