@@ -12,7 +12,7 @@ import numpy as np
 from .. import _specs
 from .._arrays import RaggedArray
 from .._extras import needs
-from .._specs.schema import output_dtype
+from .._specs.layouts import output_dtype
 
 with needs("tf"):
     import tensorflow as tf

@@ -1,0 +1,96 @@
+//! The first pass: where each requested feature lies in each record.
+
+use std::sync::Arc;
+
+use super::fault::{Cause, Fault};
+use crate::example::{Flaw, Keys, Map, entries};
+use crate::memory::Bytes;
+
+/// A Feature or FeatureList, or `None` where the record lacks the key.
+pub(super) type Cell<'a> = Option<&'a [u8]>;
+
+/// The keys that one step of decoding needs. Those of features take the first slots, and those of lists the rest.
+pub(super) struct Wanted {
+    features: Keys,
+    lists: Keys,
+}
+
+impl Wanted {
+    /// `keys` are distinct and sorted.
+    pub fn new(keys: &[(Map, Vec<u8>)]) -> Self {
+        let of = |map| Keys::new(keys.iter().filter(|key| key.0 == map).map(|key| key.1.clone()).collect());
+        Self { features: of(Map::Features), lists: of(Map::Lists) }
+    }
+
+    fn len(&self) -> usize {
+        self.features.len() + self.lists.len()
+    }
+}
+
+/// The cells of some records, slot by slot.
+#[derive(Default)]
+pub(super) struct Table<'a> {
+    cells: Vec<Cell<'a>>,
+    stride: usize,
+    rows: usize,
+}
+
+impl<'a> Table<'a> {
+    /// Replaces the cells with those of `records`. Of duplicate keys, the last wins.
+    pub fn scan(&mut self, wanted: &Wanted, records: &[&'a [u8]]) -> Result<(), Fault> {
+        // An odd number of cache lines, so that one row's cells do not all fall into the same few cache sets.
+        self.stride = if records.len() < 4 { records.len() } else { (records.len().div_ceil(4) | 1) * 4 };
+        self.rows = records.len();
+        self.cells.clear();
+        self.cells.resize(wanted.len() * self.stride, None);
+        let (features, lists) = self.cells.split_at_mut(wanted.features.len() * self.stride);
+        for (map, keys, cells) in [(Map::Features, &wanted.features, features), (Map::Lists, &wanted.lists, lists)] {
+            if !cells.is_empty() {
+                scan(records, map, keys, cells, self.stride)
+                    .map_err(|(at, flaw)| Fault { at, problem: Box::new(Cause::Record(flaw)) })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn column(&self, slot: usize) -> &[Cell<'a>] {
+        &self.cells[slot * self.stride..][..self.rows]
+    }
+}
+
+#[inline(never)]
+fn scan<'a>(
+    records: &[&'a [u8]],
+    map: Map,
+    keys: &Keys,
+    cells: &mut [Cell<'a>],
+    stride: usize,
+) -> Result<(), (usize, Flaw)> {
+    for (row, record) in records.iter().enumerate() {
+        let cells = &mut cells[row..];
+        entries::for_each(record, map, |entry| {
+            if let Some(slot) = keys.find(&entry) {
+                cells[slot * stride] = Some(entry.value);
+            }
+        })
+        .map_err(|flaw| (row, flaw))?;
+    }
+    Ok(())
+}
+
+/// What a layout decodes: one Feature for each row, or for each step.
+pub(super) struct Items<'a> {
+    pub cells: &'a [Cell<'a>],
+    /// The cells of the other features that the layout needs, in the order in which it names them.
+    pub helpers: Vec<&'a [Cell<'a>]>,
+    /// The seed, epoch and record number of an item.
+    pub identity: &'a dyn Fn(usize) -> [u64; 3],
+    /// The memory of the only item, if its array may be a view of that.
+    pub store: Option<&'a Arc<Bytes>>,
+}
+
+impl Items<'_> {
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+}

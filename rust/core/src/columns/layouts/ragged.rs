@@ -1,0 +1,139 @@
+//! `Ragged` and `tf.io.RaggedFeature`: lists of any length, which partitions may cut into nested rows.
+
+use super::{Decode, Layout, Workspace, lists};
+use crate::columns::cells::Items;
+use crate::columns::fault::{At, Fault, Problem, unfit};
+use crate::columns::value::{Value, shape};
+use crate::error::{Printable, plural};
+use crate::example::Dtype;
+use crate::example::tensor::MAX_IMPLIED_BYTES;
+
+/// How the items of one level are grouped into rows. A key names an int64 feature of the same record.
+pub enum Partition {
+    Uniform(std::num::NonZeroUsize),
+    Lengths(Vec<u8>),
+    Splits(Vec<u8>),
+    Starts(Vec<u8>),
+    Limits(Vec<u8>),
+    RowIds(Vec<u8>),
+}
+
+struct Ragged {
+    dtype: Dtype,
+    /// Outermost first.
+    partitions: Vec<Partition>,
+    /// The uniform partitions that were innermost, which need no splits.
+    item: Vec<usize>,
+}
+
+impl Layout {
+    /// `partitions` go outermost first.
+    pub fn ragged(dtype: Dtype, mut partitions: Vec<Partition>) -> Self {
+        let mut item = Vec::new();
+        while let Some(Partition::Uniform(length)) = partitions.last() {
+            item.insert(0, length.get());
+            partitions.pop();
+        }
+        Self::new(Ragged { dtype, partitions, item })
+    }
+}
+
+impl Decode for Ragged {
+    fn helpers(&self) -> Vec<&[u8]> {
+        self.partitions.iter().filter_map(Partition::key).collect()
+    }
+
+    fn build(&self, items: &Items, workspace: &mut Workspace) -> Result<Value, Fault> {
+        let counts = lists::counts(items.cells, self.dtype)?;
+        let item_size = self.item.iter().fold(1, |size: usize, dim| size.saturating_mul(*dim));
+        // Innermost first.
+        let mut levels = vec![vec![0]; self.partitions.len()];
+        let mut rows = Vec::with_capacity(items.len() + 1);
+        rows.push(0);
+        for (at, count) in counts.iter().enumerate() {
+            let mut len = whole_items(*count, item_size).at(at)?;
+            let mut helpers = items.helpers.iter().rev();
+            for (partition, splits) in self.partitions.iter().rev().zip(&mut levels) {
+                let cell = partition.key().and_then(|_| helpers.next()?[at]);
+                let key = partition.key().unwrap_or_default();
+                len = partition.cut(len, lists::helper_ints(cell, key, &mut workspace.wide).at(at)?, splits).at(at)?;
+            }
+            rows.push(rows[at] + len as i64);
+        }
+        let mut values = lists::concatenate(items.cells, &counts, self.dtype, workspace)?;
+        values.shape = shape(values.shape[0] / item_size, &self.item);
+        let mut levels = levels.iter().chain([&rows]);
+        Ok(levels.try_fold(Value::Array(values), |values, splits| Value::ragged(values, splits, &workspace.pool))?)
+    }
+}
+
+/// How many items of `size` values there are in `count`.
+#[inline]
+pub(super) fn whole_items(count: usize, size: usize) -> Result<usize, Problem> {
+    match size {
+        1 => Ok(count),
+        _ if count.is_multiple_of(size) => Ok(count / size),
+        _ => Err(unfit(format!("expected a multiple of {size} values, found {count}"))),
+    }
+}
+
+impl Partition {
+    fn key(&self) -> Option<&[u8]> {
+        match self {
+            Self::Uniform(_) => None,
+            Self::Lengths(key) | Self::Splits(key) | Self::Starts(key) | Self::Limits(key) | Self::RowIds(key) => {
+                Some(key)
+            }
+        }
+    }
+
+    /// Appends the ends of the rows that `stored` makes of `len` items, and returns how many rows those are.
+    fn cut(&self, len: usize, stored: &[i64], splits: &mut Vec<i64>) -> Result<usize, Problem> {
+        let (before, base, end) = (splits.len(), splits[splits.len() - 1], len as i64);
+        let (mut is_valid, starts_at_zero) = (true, stored.first().is_none_or(|first| *first == 0));
+        let wanted = match self {
+            Self::Uniform(length) => {
+                splits.extend((1..=whole_items(len, length.get())?).map(|row| (row * length.get()) as i64));
+                ""
+            }
+            Self::Lengths(_) => {
+                splits.extend(stored.iter().scan(0_i64, |sum, length| {
+                    *sum = sum.saturating_add(*length);
+                    Some(*sum)
+                }));
+                "row lengths that add up to"
+            }
+            Self::Splits(_) => {
+                is_valid = starts_at_zero;
+                splits.extend(stored.iter().skip(1));
+                "row splits that rise from 0 to"
+            }
+            Self::Starts(_) => {
+                is_valid = starts_at_zero;
+                splits.extend(stored.iter().chain([&end]).skip(1));
+                "row starts that rise from 0 and stay within"
+            }
+            Self::Limits(_) => {
+                splits.extend(stored);
+                "row limits that rise to"
+            }
+            Self::RowIds(_) => {
+                let possible = 0..end + (MAX_IMPLIED_BYTES / size_of::<i64>()) as i64;
+                is_valid = stored.len() == len && stored.is_sorted() && stored.iter().all(|id| possible.contains(id));
+                for (item, id) in stored.iter().enumerate().filter(|_| is_valid) {
+                    splits.resize(before + *id as usize + 1, item as i64);
+                    splits[before + *id as usize] = item as i64 + 1;
+                }
+                "rising row ids, with at most 2**23 empty rows, for"
+            }
+        };
+        let ends = &mut splits[before..];
+        if !(is_valid && ends.is_sorted() && *ends.first().unwrap_or(&0) >= 0 && *ends.last().unwrap_or(&0) == end) {
+            let (key, shown) = (Printable(self.key().unwrap_or_default()), &stored[..stored.len().min(16)]);
+            let (items, more) = (plural(len, "value"), if shown.len() < stored.len() { " and more" } else { "" });
+            return Err(unfit(format!("expected {wanted} its {items} in '{key}', found {shown:?}{more}")));
+        }
+        ends.iter_mut().for_each(|end| *end += base);
+        Ok(ends.len())
+    }
+}

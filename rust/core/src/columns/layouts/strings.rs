@@ -1,0 +1,61 @@
+//! Items that are each one array of strings.
+
+use super::arrays::{Shapes, common_dims};
+use super::{Decode, Layout, Workspace};
+use crate::columns::cells::Items;
+use crate::columns::fault::{At, Fault, Problem};
+use crate::columns::value::{Array, Value, shape};
+use crate::example::Dims;
+
+pub(super) trait StringSource: Send + Sync + 'static {
+    fn helpers(&self) -> Vec<&[u8]>;
+
+    fn is_required(&self) -> bool;
+
+    /// Appends an item's strings. Returns its shape, unless that is the one that the spec fixes.
+    fn append<'a>(&'a self, items: &Items<'a>, at: usize, out: &mut Vec<&'a [u8]>) -> Result<Option<Dims>, Problem>;
+}
+
+struct StringArrays<S> {
+    source: S,
+    shapes: Shapes,
+}
+
+impl Layout {
+    pub(super) fn string_arrays(source: impl StringSource, shapes: Shapes) -> Self {
+        Self::new(StringArrays { source, shapes })
+    }
+}
+
+impl<S: StringSource> Decode for StringArrays<S> {
+    fn helpers(&self) -> Vec<&[u8]> {
+        self.source.helpers()
+    }
+
+    fn is_required(&self) -> bool {
+        self.source.is_required()
+    }
+
+    fn build(&self, items: &Items, workspace: &mut Workspace) -> Result<Value, Fault> {
+        let mut strings = Vec::with_capacity(items.len());
+        let dims = match &self.shapes {
+            Shapes::Known(dims) => {
+                (0..items.len()).try_for_each(|at| self.source.append(items, at, &mut strings).map(drop).at(at))?;
+                dims.clone()
+            }
+            Shapes::Stacked(when_empty) => common_dims(items.len(), when_empty, |at| {
+                self.source.append(items, at, &mut strings).map(Option::unwrap_or_default)
+            })?,
+            Shapes::Listed => {
+                let mut arrays = Vec::with_capacity(items.len());
+                for at in 0..items.len() {
+                    strings.clear();
+                    let dims = self.source.append(items, at, &mut strings).at(at)?.unwrap_or_default();
+                    arrays.push(Array::of_strings(dims, &strings, &workspace.pool)?);
+                }
+                return Ok(Value::List(arrays));
+            }
+        };
+        Ok(Value::Array(Array::of_strings(shape(items.len(), &dims), &strings, &workspace.pool)?))
+    }
+}
