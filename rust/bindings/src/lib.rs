@@ -1,8 +1,10 @@
 //! Converts arguments, arrays and errors between Python and `tfrush-core`. Each submodule has a stub of its name.
 
+mod devices;
 mod errors;
 mod parsing;
 mod reading;
+mod storage;
 mod writing;
 
 use pyo3::prelude::*;
@@ -10,8 +12,11 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    add_submodule(module, "devices", devices::register)?;
     add_submodule(module, "parsing", parsing::register)?;
     add_submodule(module, "reading", reading::register)?;
+    add_submodule(module, "storage", storage::register)?;
+    add_submodule(module, "tensorflow", reading::tensorflow::register)?;
     add_submodule(module, "writing", writing::register)
 }
 

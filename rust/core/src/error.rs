@@ -77,6 +77,20 @@ impl Error {
         Self::Io { path: path.to_owned(), source }
     }
 
+    pub(crate) fn no_thread(source: io::Error) -> Self {
+        Self::Runtime(format!("cannot start a thread: {source}; try fewer threads"))
+    }
+
+    pub(crate) fn panicked(panic: &(dyn std::any::Any + Send)) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::Runtime(format!("tfrush has a bug, please report it: {}", text.unwrap_or("a worker panicked")))
+    }
+
+    /// Whether it is the fault of one record, which `on_error="skip"` passes over.
+    pub(crate) fn is_of_record(&self) -> bool {
+        matches!(self, Self::Corrupt { .. } | Self::Parse { .. })
+    }
+
     pub(crate) fn changed(path: &Path) -> Self {
         Self::Changed { path: path.to_owned() }
     }

@@ -15,7 +15,9 @@ pub mod memory;
 pub mod order;
 mod pipeline;
 mod plan;
+pub mod read;
 mod records;
+mod resync;
 mod simd;
 pub mod storage;
 mod sync;
@@ -24,4 +26,4 @@ mod testing;
 pub mod write;
 
 pub use error::{Error, Result};
-pub use sync::Interrupt;
+pub use sync::{Interrupt, Stop, interruptible};

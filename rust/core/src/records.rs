@@ -101,6 +101,22 @@ impl Rows {
         Self { range: self.range.end - 1..self.range.end, ..self.clone() }
     }
 
+    pub fn into_padding(self) -> Self {
+        Self { padding: true, ..self }
+    }
+
+    /// About the size of a payload, judged from a few.
+    pub fn mean_bytes(&self) -> usize {
+        let sample = self.spans().iter().step_by(self.len() / 16 + 1);
+        sample.clone().map(|span| span.len as usize).sum::<usize>() / sample.len().max(1)
+    }
+
+    /// The offset in its file at which a row's record ends.
+    pub fn end(&self, row: usize) -> Option<u64> {
+        let (_, offset) = self.location(row).stored?;
+        Some(offset + u64::from(self.spans()[row].len) + frame::OVERHEAD as u64)
+    }
+
     /// Numbers consecutive rows in the dataset, once all the files before theirs have been counted.
     pub fn number_from(&mut self, pick: Pick) {
         if let Origin::Consecutive { first, .. } = &mut self.origin {

@@ -1,18 +1,29 @@
 //! Finding a file's index in memory or in the cache folder.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::FileIndex;
 use crate::error::Result;
 use crate::memory::{Bytes, Pool};
-use crate::storage::DataFile;
-use crate::sync::lock;
+use crate::storage::{DataFile, Stamp};
+use crate::sync::{Stop, lock};
+
+/// Where indexes are kept, and which of them will do.
+#[derive(Clone)]
+pub(crate) struct Shelf {
+    pub folder: Option<PathBuf>,
+    /// Indexes are wanted beside their data, and not in `folder`.
+    pub beside: bool,
+    pub with_faults: bool,
+}
 
 /// How much of an index has to be verified.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,21 +38,47 @@ pub(super) fn entry(folder: &Path, path: &Path) -> PathBuf {
     folder.join(format!("{:032x}.idx", xxh3_128(path.as_os_str().as_encoded_bytes())))
 }
 
-/// An index of the file as it is now, unless one has to be built.
-pub(crate) fn cached_index(file: &Arc<DataFile>, folder: Option<&Path>, need: Need) -> Result<Option<Arc<FileIndex>>> {
-    let stamp = file.stamp()?;
-    let usable = |index: &FileIndex| index.summary.stamp == stamp && (need == Need::Count || index.is_sound());
-    let held = lock(&file.index).clone();
-    if let Some(index) = held.filter(|index| usable(index)) {
-        return Ok(Some(index));
+/// Where it is kept when the user asks for it beside the data.
+pub(super) fn entry_beside(path: &Path) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.extend([path.file_name().unwrap_or_default(), ".tfrush.idx".as_ref()]);
+    path.with_file_name(name)
+}
+
+impl Shelf {
+    /// An index of the file as it is now, unless one has to be built.
+    pub(crate) fn find(&self, file: &Arc<DataFile>, need: Need, stop: &Stop) -> Result<Option<Arc<FileIndex>>> {
+        let stamp = file.stamp(stop)?;
+        let usable = |index: &FileIndex| {
+            index.summary.stamp == stamp
+                && (self.with_faults || index.summary.faults == 0)
+                && (need == Need::Count || index.is_sound())
+        };
+        let held = lock(&file.index).clone();
+        if let Some(index) = held.filter(|index| !self.beside && usable(index)) {
+            return Ok(Some(index));
+        }
+        let folder = self.folder.as_deref().filter(|_| !self.beside);
+        let cached = folder.and_then(|folder| load(&File::open(entry(folder, &file.path)).ok()?).ok()?).filter(usable);
+        let Some(index) = cached.or_else(|| load_beside(file, stamp).filter(usable)) else { return Ok(None) };
+        let open = file.open(stop)?;
+        if open.sample()? != index.summary.sample || open.compression()? != index.summary.compression {
+            return Ok(None);
+        }
+        Ok(Some(Arc::clone(lock(&file.index).insert(Arc::new(index)))))
     }
-    let stored = folder.and_then(|folder| load(&File::open(entry(folder, &file.path)).ok()?).ok()?);
-    let Some(index) = stored.filter(usable) else { return Ok(None) };
-    let open = file.open()?;
-    if open.sample()? != index.summary.sample || open.compression()? != index.summary.compression {
-        return Ok(None);
+}
+
+/// Such an index is copied along with its data, which changes the times of both. It holds unless the data is newer.
+fn load_beside(file: &DataFile, stamp: Stamp) -> Option<FileIndex> {
+    let stored = (!file.is_remote()).then(|| File::open(entry_beside(&file.path)).ok())??;
+    let written = stored.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64;
+    let mut index = load(&stored).ok()??;
+    let known = index.summary.stamp;
+    if known.size == stamp.size && (known.modified == stamp.modified || written > stamp.modified) {
+        index.summary.stamp = stamp;
     }
-    Ok(Some(Arc::clone(lock(&file.index).insert(Arc::new(index)))))
+    Some(index)
 }
 
 /// Maps an index file, or reads it if it is smaller than a page. `None` if it is no valid index.

@@ -13,8 +13,13 @@ pub(crate) struct Catalog {
     numbers: Cumulative,
     /// The files' uncompressed bytes laid end to end.
     extents: Cumulative,
-    compressed_bytes: u64,
+    blockwise_bytes: u64,
     blocks: OnceLock<Vec<Range<u64>>>,
+}
+
+/// Plain local files serve any record directly; compressed and remote ones only a block at a time.
+fn is_blockwise((file, index): &(Arc<DataFile>, Arc<FileIndex>)) -> bool {
+    file.is_remote() || index.summary.compression != Compression::None
 }
 
 impl Catalog {
@@ -23,7 +28,7 @@ impl Catalog {
         Self {
             numbers: Cumulative::new(summaries().map(|summary| summary.records)),
             extents: Cumulative::new(summaries().map(|summary| summary.bytes)),
-            compressed_bytes: summaries().filter(|s| s.compression != Compression::None).map(|s| s.bytes).sum(),
+            blockwise_bytes: files.iter().filter(|file| is_blockwise(file)).map(|(_, index)| index.summary.bytes).sum(),
             blocks: OnceLock::new(),
             files,
         }
@@ -33,9 +38,9 @@ impl Catalog {
         self.numbers.total()
     }
 
-    /// The uncompressed size of the files that are compressed.
-    pub fn compressed_bytes(&self) -> u64 {
-        self.compressed_bytes
+    /// The uncompressed size of the files that are best read a block at a time.
+    pub fn blockwise_bytes(&self) -> u64 {
+        self.blockwise_bytes
     }
 
     /// A record's file, and its number there.
@@ -50,8 +55,8 @@ impl Catalog {
         Location::in_file(&file.path, record, index.offset(record))
     }
 
-    pub fn is_compressed(&self, record: u64) -> bool {
-        self.files[self.locate(record).0].1.summary.compression != Compression::None
+    pub fn is_blockwise(&self, record: u64) -> bool {
+        is_blockwise(&self.files[self.locate(record).0])
     }
 
     /// The uncompressed size of some records.

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::frame;
 use crate::memory::Bytes;
 use crate::storage::{Compression, Restart, Stamp, WINDOW};
 
@@ -14,7 +13,7 @@ pub(super) const MAGIC: [u8; 8] = *b"TFRUSHX\x01";
 pub(super) const OFFSET_BYTES: usize = 6;
 const RESTART_FIELDS: usize = 3 * 8;
 const RESTART_BYTES: usize = RESTART_FIELDS + WINDOW;
-const FOOTER_BYTES: usize = 10 * 8;
+const FOOTER_BYTES: usize = 11 * 8;
 const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Gzip, Compression::Zlib];
 
 /// What an index says of itself and of its data file.
@@ -27,6 +26,8 @@ pub(crate) struct Summary {
     /// The uncompressed size.
     pub bytes: u64,
     pub restarts: u64,
+    /// How many of the records stand for damaged bytes. Only `on_error="skip"` builds or uses such an index.
+    pub faults: u64,
 }
 
 impl Summary {
@@ -35,7 +36,7 @@ impl Summary {
         let Stamp { size, modified, touched } = self.stamp;
         let compression = COMPRESSIONS.iter().position(|known| *known == self.compression).unwrap_or(0) as u64;
         let fields =
-            [size, modified, touched, self.sample, compression, self.records, self.bytes, self.restarts, body_hash];
+            [size, modified, touched, self.sample, compression, self.records, self.bytes, self.restarts, self.faults, body_hash];
         let mut footer: Vec<u8> = fields.iter().flat_map(|field| field.to_le_bytes()).collect();
         footer.extend(xxh3_64(&footer).to_le_bytes());
         footer
@@ -67,14 +68,14 @@ impl FileIndex {
     pub(super) fn parse(content: Arc<Bytes>) -> Option<Self> {
         let body = content.len().checked_sub(FOOTER_BYTES).filter(|body| *body >= MAGIC.len())?;
         let footer = content.get(body..content.len());
-        let [size, modified, touched, sample, compression, records, bytes, restarts, body_hash, hash] = words(footer);
+        let [size, modified, touched, sample, compression, records, bytes, restarts, faults, body_hash, hash] = words(footer);
         let expected = MAGIC.len() as u128
             + u128::from(records) * OFFSET_BYTES as u128
             + u128::from(restarts) * RESTART_BYTES as u128;
         let valid = content.get(0..MAGIC.len()) == MAGIC && hash == xxh3_64(&footer[..FOOTER_BYTES - 8]);
         let compression = *COMPRESSIONS.get(compression as usize).filter(|_| valid && expected == body as u128)?;
         let summary =
-            Summary { stamp: Stamp { size, modified, touched }, sample, compression, records, bytes, restarts };
+            Summary { stamp: Stamp { size, modified, touched }, sample, compression, records, bytes, restarts, faults };
         Some(Self { summary, content, body_hash, sound: OnceLock::new() })
     }
 
@@ -94,12 +95,17 @@ impl FileIndex {
         words::<1>(self.content.get(at..at + 8))[0] & u64::MAX >> (64 - 8 * OFFSET_BYTES)
     }
 
+    /// Asks for the memory that [`Self::offset`] will read.
+    #[inline]
+    pub fn prefetch(&self, record: u64) {
+        crate::simd::prefetch(self.content.get(0..0).as_ptr().wrapping_add(MAGIC.len() + record as usize * OFFSET_BYTES));
+    }
+
     /// The uncompressed bytes of some records, or `None` if no records could lie there.
     #[inline]
     pub fn extent(&self, records: Range<u64>) -> Option<Range<u64>> {
         let (start, end) = (self.offset(records.start), self.offset(records.end));
-        let least = (records.end - records.start) * frame::OVERHEAD as u64;
-        (start + least <= end && end <= self.summary.bytes).then_some(start..end)
+        (start < end && end <= self.summary.bytes).then_some(start..end)
     }
 
     /// The first record that starts at or after `offset`.

@@ -5,7 +5,7 @@ mod catalog;
 mod format;
 mod writer;
 
-pub(crate) use cache::{Need, cached_index};
+pub(crate) use cache::{Need, Shelf};
 pub(crate) use catalog::Catalog;
 pub(crate) use format::FileIndex;
 pub(crate) use writer::IndexWriter;

@@ -2,14 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::Path;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::format::{self, MAGIC, OFFSET_BYTES, Summary};
-use super::{FileIndex, cache};
+use super::{FileIndex, Shelf, cache};
 use crate::error::{Error, Result};
 use crate::frame;
 use crate::memory::{Bytes, Pool};
@@ -61,18 +61,18 @@ impl Section {
 
 pub(crate) struct IndexWriter {
     file: Arc<DataFile>,
-    folder: Option<PathBuf>,
+    shelf: Shelf,
     summary: Summary,
     offsets: Section,
     restarts: Section,
 }
 
 impl IndexWriter {
-    pub fn new(file: &OpenFile, compression: Compression, folder: Option<PathBuf>) -> Result<Self> {
+    pub fn new(file: &OpenFile, compression: Compression, shelf: Shelf) -> Result<Self> {
         let summary =
-            Summary { stamp: file.stamp, sample: file.sample()?, compression, records: 0, bytes: 0, restarts: 0 };
+            Summary { stamp: file.stamp, sample: file.sample()?, compression, records: 0, bytes: 0, restarts: 0, faults: 0 };
         let (offsets, restarts) = Default::default();
-        Ok(Self { file: Arc::clone(&file.data), folder, summary, offsets, restarts })
+        Ok(Self { file: Arc::clone(&file.data), shelf, summary, offsets, restarts })
     }
 
     /// Adds the file's next records and restart points.
@@ -85,14 +85,27 @@ impl IndexWriter {
         self.restarts.tail.extend(restarts.iter().flat_map(format::encode_restart));
         self.summary.records += spans.len() as u64;
         self.summary.restarts += restarts.len() as u64;
-        self.offsets.spill_if_large(self.folder.as_deref());
-        self.restarts.spill_if_large(self.folder.as_deref());
+        self.offsets.spill_if_large(self.shelf.folder.as_deref());
+        self.restarts.spill_if_large(self.shelf.folder.as_deref());
+    }
+
+    /// Adds damaged bytes, which take the place of one record.
+    pub fn push_fault(&mut self, bytes: u64) {
+        self.offsets.tail.extend_from_slice(&self.summary.bytes.to_le_bytes()[..OFFSET_BYTES]);
+        self.summary.bytes += bytes;
+        self.summary.records += 1;
+        self.summary.faults += 1;
     }
 
     /// Gives the index to its [`DataFile`], kept in the best place that can be written.
     pub fn finish(self) -> Result<()> {
-        let index = self.in_cache().or_else(|_| self.in_temporary_file()).or_else(|_| self.in_memory());
-        let index = index.map_err(|error| Error::io(&self.file.path, error))?;
+        let index = if self.shelf.beside {
+            let entry = cache::entry_beside(&self.file.path);
+            self.in_file(&entry).map_err(|error| Error::io(&entry, error))?
+        } else {
+            let index = self.in_cache().or_else(|_| self.in_temporary_file()).or_else(|_| self.in_memory());
+            index.map_err(|error| Error::io(&self.file.path, error))?
+        };
         *lock(&self.file.index) = index.map(Arc::new);
         Ok(())
     }
@@ -109,13 +122,20 @@ impl IndexWriter {
         out.write_all(&self.summary.footer(hash.digest()))
     }
 
-    /// The rename makes concurrent builders safe. There is no sync, since a torn index fails its checksums.
     fn in_cache(&self) -> io::Result<Option<FileIndex>> {
-        let folder = self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?;
+        let folder = self.shelf.folder.as_deref().ok_or(io::ErrorKind::NotFound)?;
         fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        self.in_file(&cache::entry(folder, &self.file.path))
+    }
+
+    /// The rename makes concurrent builders safe. There is no sync, since a torn index fails its checksums.
+    fn in_file(&self, entry: &Path) -> io::Result<Option<FileIndex>> {
+        // Restart points hold data, so an index is no more readable than its file.
+        let mode = fs::metadata(&self.file.path).map_or(0, |data| data.permissions().mode() & 0o044) | 0o600;
+        let folder = entry.parent().unwrap_or(Path::new("."));
+        let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
         self.write(&mut draft)?;
-        cache::load(&draft.persist(cache::entry(folder, &self.file.path))?)
+        cache::load(&draft.persist(entry)?)
     }
 
     fn in_temporary_file(&self) -> io::Result<Option<FileIndex>> {

@@ -45,6 +45,10 @@ impl Bytes {
         Arc::new(Self { owner: Owner::Buffer { _kept: buffer }, start, len })
     }
 
+    pub(crate) fn empty() -> Arc<Self> {
+        Self::filled(Buffer::empty())
+    }
+
     pub(crate) fn map(file: &File, len: usize) -> io::Result<Arc<Self>> {
         // SAFETY: sound while no other program changes the file. Index files are replaced, never rewritten, and
         // data files are mapped only on request, where that condition is documented.

@@ -100,6 +100,10 @@ enum Memory {
 }
 
 impl Buffer {
+    pub(crate) fn empty() -> Self {
+        Self { memory: Memory::Heap { heap: Box::default(), start: 0 }, len: 0 }
+    }
+
     pub(crate) fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

@@ -55,17 +55,16 @@ impl Order {
     /// The `number`-th stretch of positions, ascending, with the records that are best held in memory during it.
     fn stretch(&self, number: usize) -> Option<(Range<u64>, Vec<Range<u64>>)> {
         let (population, catalog) = (&self.population, &self.population.catalog);
-        // Plain files serve any record directly; compressed ones only a block at a time.
         let worth_holding = |block: &Range<u64>| {
             let members = population.members(block);
-            (!members.is_empty() && catalog.is_compressed(block.start)).then(|| population.records(&members))
+            (!members.is_empty() && catalog.is_blockwise(block.start)).then(|| population.records(&members))
         };
         match &self.kind {
             Kind::FileOrder => {
-                let block = catalog.blocks().get(number).filter(|_| catalog.compressed_bytes() > 0)?;
+                let block = catalog.blocks().get(number).filter(|_| catalog.blockwise_bytes() > 0)?;
                 Some((population.members(block), worth_holding(block).into_iter().collect()))
             }
-            Kind::Global(_) => (number == 0 && (1..=WINDOW_BYTES).contains(&catalog.compressed_bytes()))
+            Kind::Global(_) => (number == 0 && (1..=WINDOW_BYTES).contains(&catalog.blockwise_bytes()))
                 .then(|| (0..population.len(), catalog.blocks().iter().filter_map(worth_holding).collect())),
             Kind::Blocks(blocks) => {
                 let (positions, pieces) = blocks.window(number)?;

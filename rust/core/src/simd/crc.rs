@@ -6,7 +6,12 @@ const SHORT: usize = 256;
 /// The checksum that is stored for `data`.
 #[inline]
 pub(crate) fn masked(data: &[u8]) -> u32 {
-    crc32c(data).rotate_right(15).wrapping_add(0xA282_EAD8)
+    mask(crc32c(data))
+}
+
+#[inline]
+pub(crate) fn mask(crc: u32) -> u32 {
+    crc.rotate_right(15).wrapping_add(0xA282_EAD8)
 }
 
 #[inline]

@@ -14,6 +14,10 @@ use crate::error::{Error, Location, Result};
 use crate::frame;
 use crate::index::FileIndex;
 use crate::memory::Bytes;
+use crate::sync::Stop;
+
+/// Larger files are sampled when opened, so that a writer who appends does not end a read.
+const SAMPLED_FROM: u64 = 1 << 20;
 
 /// A file of a dataset, not yet opened.
 pub struct DataFile {
@@ -55,18 +59,36 @@ impl DataFile {
         Arc::new(Self { path, declared: compression, index: Mutex::new(None) })
     }
 
+    /// Whether each read is a request that takes milliseconds.
+    pub(crate) fn is_remote(&self) -> bool {
+        false
+    }
+
     /// The file's stamp, or [`Error::NotSeekable`]. A pipe is not opened, which its writer would notice.
-    pub(crate) fn stamp(&self) -> Result<Stamp> {
+    pub(crate) fn stamp(&self, stop: &Stop) -> Result<Stamp> {
+        stop.check()?;
         let metadata = fs::metadata(&self.path).map_err(|error| Error::io(&self.path, error))?;
         if metadata.is_file() { Ok(Stamp::of(&metadata)) } else { Err(Error::NotSeekable { path: self.path.clone() }) }
     }
 
-    pub(crate) fn open(self: &Arc<Self>) -> Result<OpenFile> {
+    pub(crate) fn open(self: &Arc<Self>, stop: &Stop) -> Result<OpenFile> {
         // Without O_NONBLOCK, opening a pipe waits for a writer and cannot be interrupted.
         let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.path);
         let (metadata, file) =
             opened.and_then(|file| Ok((file.metadata()?, file))).map_err(|error| Error::io(&self.path, error))?;
-        Ok(OpenFile { data: Arc::clone(self), file, stamp: Stamp::of(&metadata), seekable: metadata.is_file() })
+        let mut open = OpenFile {
+            data: Arc::clone(self),
+            file,
+            stamp: Stamp::of(&metadata),
+            seekable: metadata.is_file(),
+            stop: stop.clone(),
+            first_sample: None,
+            can_try: AtomicBool::new(true),
+        };
+        if open.seekable && open.stamp.size >= SAMPLED_FROM {
+            open.first_sample = Some(open.sample()?);
+        }
+        Ok(open)
     }
 
     /// The compression of this file if it starts with `head`.
@@ -92,6 +114,10 @@ pub(crate) struct OpenFile {
     /// As it was when opened. What is appended later is not read.
     pub stamp: Stamp,
     pub seekable: bool,
+    stop: Stop,
+    first_sample: Option<u64>,
+    /// Whether its file system can read without waiting.
+    can_try: AtomicBool,
 }
 
 impl OpenFile {
@@ -104,17 +130,38 @@ impl OpenFile {
 
     /// Fills `out` from a range within the file's size.
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        self.stop.check()?;
         self.file.read_exact_at(out, offset).map_err(|error| self.failed(error))
+    }
+
+    /// Fills each of several ranges.
+    pub fn read_ranges(&self, ranges: &mut [(u64, &mut [u8])]) -> Result<()> {
+        ranges.iter_mut().try_for_each(|(offset, out)| self.read_at(out, *offset))
+    }
+
+    /// Fails if what was read may be a blend of two contents, as when the file is rewritten in place.
+    pub fn confirm_unchanged(&self) -> Result<()> {
+        let now = Stamp::of(&self.file.metadata().map_err(|error| self.failed(error))?);
+        let intact = !self.seekable
+            || now.same_content(self.stamp)
+            || now.size > self.stamp.size && self.first_sample == Some(self.sample()?);
+        if intact { Ok(()) } else { Err(Error::changed(&self.data.path)) }
     }
 
     /// Like [`Self::read_at`], but where it would wait for the disk it only starts the transfer and returns `false`.
     pub fn try_read_at(&self, out: &mut [u8], offset: u64) -> bool {
-        system::read_cached(&self.file, out, offset)
+        if self.can_try.load(Ordering::Relaxed) {
+            match system::read_cached(&self.file, out, offset) {
+                Some(done) => return done,
+                None => self.can_try.store(false, Ordering::Relaxed),
+            }
+        }
+        self.read_at(out, offset).is_ok()
     }
 
     /// Waits for a pipe's next bytes; 0 means its end.
-    pub fn read_pipe(&self, out: &mut [u8], stop: &AtomicBool) -> Result<usize> {
-        while !stop.load(Ordering::Relaxed) {
+    pub fn read_pipe(&self, out: &mut [u8]) -> Result<usize> {
+        while !self.stop.is_set() {
             if system::wait_readable(&self.file, 20).map_err(|error| self.failed(error))? {
                 match (&self.file).read(out) {
                     Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}

@@ -1,7 +1,6 @@
 //! The uncompressed bytes of a file that can only be read forwards: a compressed file or a pipe.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::inflate::{Inflater, State};
 use super::{Compression, OpenFile};
@@ -48,7 +47,6 @@ impl StreamError {
 /// The stored bytes, buffered.
 struct Input {
     file: Arc<OpenFile>,
-    stop: Arc<AtomicBool>,
     buffer: Vec<u8>,
     used: usize,
     /// The file offset of the buffer's end.
@@ -59,9 +57,6 @@ struct Input {
 impl Input {
     /// At least `wanted` bytes, unless the file ends first.
     fn peek(&mut self, wanted: usize) -> Result<&[u8], Error> {
-        if self.stop.load(Ordering::Relaxed) {
-            return Err(Error::Interrupted);
-        }
         while self.buffer.len() - self.used < wanted {
             self.buffer.drain(..std::mem::take(&mut self.used));
             let kept = self.buffer.len();
@@ -69,9 +64,9 @@ impl Input {
             let room = &mut self.buffer[kept..];
             let read = if self.file.seekable {
                 let len = self.file.stamp.size.saturating_sub(self.offset).min(room.len() as u64) as usize;
-                self.file.read_at(&mut room[..len], self.offset).map(|()| len)
+                self.file.read_at(&mut room[..len], self.offset).and_then(|()| self.file.confirm_unchanged()).map(|()| len)
             } else {
-                self.file.read_pipe(room, &self.stop)
+                self.file.read_pipe(room)
             };
             self.buffer.truncate(kept + read.as_ref().map_or(0, |read| *read));
             self.next_read = (2 * self.next_read).min(LARGEST_READ);
@@ -129,20 +124,24 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn open(file: Arc<OpenFile>, stop: &Arc<AtomicBool>) -> Result<Self, Error> {
-        let mut input = Self::input(file, stop, 0);
+    pub fn open(file: Arc<OpenFile>) -> Result<Self, Error> {
+        let mut input = Self::input(file, 0);
         let data = Arc::clone(&input.file.data);
         let compression = data.compression(input.peek(frame::HEADER)?)?;
         Self::new(input, compression)
     }
 
+    /// An uncompressed, seekable file from `offset` on.
+    pub fn plain_from(file: Arc<OpenFile>, offset: u64) -> Result<Self, Error> {
+        Ok(Self { offset, ..Self::new(Self::input(file, offset), Compression::None)? })
+    }
+
     pub fn enter(
         file: Arc<OpenFile>,
-        stop: &Arc<AtomicBool>,
         compression: Compression,
         restart: &Restart<&[u8]>,
     ) -> Result<Self, Error> {
-        let mut stream = Self::new(Self::input(file, stop, restart.bit / 8), compression)?;
+        let mut stream = Self::new(Self::input(file, restart.bit / 8), compression)?;
         let bits = (restart.bit.wrapping_neg() % 8) as u8;
         let byte = stream.input.peek(1)?.first().copied();
         stream.input.used += usize::from(bits > 0 && byte.is_some());
@@ -153,8 +152,8 @@ impl Stream {
         Ok(stream)
     }
 
-    fn input(file: Arc<OpenFile>, stop: &Arc<AtomicBool>, offset: u64) -> Input {
-        Input { file, stop: Arc::clone(stop), buffer: Vec::new(), used: 0, offset, next_read: FIRST_READ }
+    fn input(file: Arc<OpenFile>, offset: u64) -> Input {
+        Input { file, buffer: Vec::new(), used: 0, offset, next_read: FIRST_READ }
     }
 
     fn new(input: Input, compression: Compression) -> Result<Self, Error> {

@@ -26,8 +26,9 @@ pub(crate) fn open_file_limit() -> usize {
 }
 
 /// Fills `out` if that needs no wait for the disk, and otherwise makes the kernel start to fetch it.
+/// `None` if the file system cannot tell.
 #[cfg(target_os = "linux")]
-pub(super) fn read_cached(file: &File, out: &mut [u8], offset: u64) -> bool {
+pub(super) fn read_cached(file: &File, out: &mut [u8], offset: u64) -> Option<bool> {
     let target = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
     // SAFETY: the one vector covers exactly `out`. The raw call spares the wheel a dependence on a recent libc;
     // it takes the offset as a low and a high word, and 64-bit kernels ignore the high one.
@@ -35,14 +36,17 @@ pub(super) fn read_cached(file: &File, out: &mut [u8], offset: u64) -> bool {
         libc::syscall(libc::SYS_preadv2, file.as_raw_fd(), &target, 1usize, offset, offset >> 32, libc::RWF_NOWAIT)
     };
     if read as usize == out.len() {
-        return true;
+        return Some(true);
+    }
+    if read < 0 && io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock {
+        return None;
     }
     // SAFETY: the call takes no pointer.
     unsafe { libc::posix_fadvise(file.as_raw_fd(), offset as _, out.len() as _, libc::POSIX_FADV_WILLNEED) };
-    false
+    Some(false)
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn read_cached(_: &File, _: &mut [u8], _: u64) -> bool {
-    false
+pub(super) fn read_cached(_: &File, _: &mut [u8], _: u64) -> Option<bool> {
+    None
 }

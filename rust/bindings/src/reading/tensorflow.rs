@@ -1,0 +1,7 @@
+//! Reading by TensorFlow's rules.
+
+use pyo3::prelude::*;
+
+pub fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! The consumer's end of a pipeline.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::assemble::Assembler;
+use super::queue::{Batch, Output};
+use super::{Batching, Control, Pipeline};
+use crate::columns::{Context, Value};
+use crate::error::{Error, Result};
+use crate::order::Remainder;
+use crate::plan::{Env, Fault, Plan};
+use crate::records::Rows;
+use crate::sync::{Interrupt, lock};
+
+/// One step of an iteration.
+#[derive(Default)]
+pub struct Delivery {
+    /// `None` if every row of the batch was skipped, or if this only tells of an epoch's end.
+    pub values: Option<Vec<Value>>,
+    /// Whether it takes a batch's place in the order.
+    pub is_step: bool,
+    pub ends_epoch: bool,
+    pub skipped: Vec<Fault>,
+    pub warnings: Vec<String>,
+}
+
+/// Batches in order. Dropping it ends its threads and closes its files.
+pub struct Reader {
+    pipeline: Pipeline,
+    context: Arc<Context>,
+    assembler: Assembler,
+    batching: Batching,
+    received: VecDeque<Output>,
+    /// An intact row of the latest batch.
+    spare: Option<Rows>,
+    /// The next epoch's end is that of the first whole pass.
+    awaits_census: bool,
+    warnings: Vec<String>,
+}
+
+impl Reader {
+    pub(crate) fn start(
+        plan: Box<dyn Plan>,
+        env: &Arc<Env>,
+        context: Arc<Context>,
+        batching: Batching,
+        workers: usize,
+        whole_pass: bool,
+    ) -> Result<Self> {
+        Ok(Self {
+            pipeline: Pipeline::start(plan, env, &context, batching, workers)?,
+            assembler: Assembler::new(Arc::clone(&context), batching),
+            context,
+            batching,
+            received: VecDeque::new(),
+            spare: None,
+            awaits_census: whole_pass,
+            warnings: Vec::new(),
+        })
+    }
+
+    pub fn control(&self) -> Arc<Control> {
+        Arc::clone(&self.pipeline.control)
+    }
+
+    /// Whether [`Self::next`] will return at once.
+    pub fn is_ready(&self) -> bool {
+        matches!(self.received.front(), Some(Output::Batch(Batch { values: Some(_), .. })))
+    }
+
+    /// `None` at the end. After [`Error::Interrupted`] it may be called again, and nothing is lost.
+    pub fn next(&mut self, interrupt: Interrupt<'_>) -> Result<Option<Delivery>, Arc<Error>> {
+        if self.received.is_empty() {
+            self.receive(interrupt)?;
+        }
+        let filler = self.filler(interrupt)?;
+        let mut delivery = Delivery { warnings: std::mem::take(&mut self.warnings), ..Delivery::default() };
+        match self.received.pop_front() {
+            None => return Ok(None),
+            Some(Output::Failure(error)) => return Err(error),
+            Some(Output::Batch(Batch { values, skipped, spare })) => {
+                (delivery.values, delivery.skipped, delivery.is_step) = (values.or(filler), skipped, true);
+                self.spare = spare.or(self.spare.take());
+            }
+            Some(end) => self.received.push_front(end),
+        }
+        if let Some(Output::EpochEnd(dropped)) = self.received.pop_front_if(|next| matches!(next, Output::EpochEnd(_))) {
+            delivery.ends_epoch = true;
+            delivery.skipped.extend(dropped);
+            if std::mem::take(&mut self.awaits_census) {
+                delivery.warnings.extend(self.context.census.warnings());
+            }
+        }
+        Ok(Some(delivery))
+    }
+
+    /// Whether anything came.
+    fn receive(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
+        let before = self.received.len();
+        self.pipeline.receive(&mut self.received, &mut self.assembler, interrupt)?;
+        self.warnings.append(&mut lock(&self.pipeline.control.env.warnings));
+        Ok(self.received.len() > before)
+    }
+
+    /// What takes the place of the next batch, if it must be full and has no intact row: the record before it, or
+    /// at the very start the record after it.
+    fn filler(&mut self, interrupt: Interrupt<'_>) -> Result<Option<Vec<Value>>> {
+        let hollow = matches!(self.received.front(), Some(Output::Batch(Batch { values: None, .. })));
+        if !hollow || self.batching.remainder == Remainder::Keep {
+            return Ok(None);
+        }
+        let mut at = 0;
+        while self.spare.is_none() {
+            match self.received.get(at) {
+                Some(Output::Batch(batch)) => (self.spare, at) = (batch.spare.clone(), at + 1),
+                None if self.receive(interrupt)? => {}
+                _ => break,
+            }
+        }
+        self.spare.as_ref().map(|spare| self.assembler.filler(spare)).transpose()
+    }
+}

@@ -1,0 +1,266 @@
+//! Fetching and verifying the records of some rows, wherever they lie.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::files::{Files, Handle};
+use crate::error::{Error, Result};
+use crate::frame::{self, Damage, HEADER, OVERHEAD, Verify};
+use crate::memory::Bytes;
+use crate::order::{Pick, Route};
+use crate::plan::{Fault, Piece};
+use crate::records::{Origin, Records, Rows, Span};
+use crate::simd::prefetch;
+use crate::storage::StreamError;
+
+/// Reading this many unwanted bytes costs less than another call, or another request.
+const LOCAL_GAP: u64 = 1 << 10;
+const REMOTE_GAP: u64 = 64 << 10;
+/// How many records ahead memory is asked for.
+const PREFETCH_DISTANCE: usize = 8;
+
+/// What the gathers of one epoch share.
+pub(super) struct Shared {
+    pub files: Files,
+    pub route: Arc<dyn Route>,
+    pub mean_bytes: usize,
+    pub dense: bool,
+}
+
+/// Neighbouring records of one file in memory, not yet verified.
+pub(super) struct Loaded {
+    pub records: Range<u64>,
+    extent: Range<u64>,
+    store: Arc<Bytes>,
+    /// The file offset of the store's first byte.
+    base: u64,
+}
+
+impl Loaded {
+    pub fn fetch(files: &Files, records: Range<u64>) -> Option<Self> {
+        let (file, first) = files.catalog.locate(records.start);
+        let handle = files.open(file).ok()?;
+        let extent = handle.index.extent(first..first + (records.end - records.start))?;
+        if let Some(map) = &handle.map {
+            map.populate(extent.start as usize..extent.end as usize);
+            return Some(Self { records, extent, store: Arc::clone(map), base: 0 });
+        }
+        let mut buffer = files.env.pool.take((extent.end - extent.start) as usize).ok()?;
+        handle.read(&mut [(extent.start, &mut buffer)]).ok()?;
+        Some(Self { records, base: extent.start, extent, store: Bytes::filled(buffer) })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.extent.end - self.extent.start
+    }
+}
+
+pub(crate) struct Gather {
+    pub(super) shared: Arc<Shared>,
+    /// Sorted by record.
+    pub(super) loaded: Arc<[Arc<Loaded>]>,
+    pub(super) rows: Range<u64>,
+}
+
+/// A record that no load holds.
+struct Wanted {
+    file: usize,
+    extent: Range<u64>,
+    row: usize,
+}
+
+/// The rows' records as they are found. Until they are verified, spans include the framing.
+struct Found {
+    records: Records,
+    faults: Vec<(usize, Fault)>,
+}
+
+impl Gather {
+    pub fn len(&self) -> usize {
+        (self.rows.end - self.rows.start) as usize
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len() * self.shared.mean_bytes
+    }
+
+    pub fn run(self) -> Vec<Piece> {
+        let Shared { files, route, .. } = &*self.shared;
+        let mut picks = Vec::with_capacity(self.len());
+        route.picks(&route.share().positions(self.rows.clone()), &mut picks);
+        let records = Records { stores: Vec::new(), spans: vec![Span::default(); picks.len()] };
+        let mut found = Found { records, faults: Vec::new() };
+        let wanted = self.find_loaded(&picks, &mut found);
+        self.read(wanted, &picks, &mut found);
+        self.verify(&picks, &mut found);
+
+        let padding = self.rows.start >= route.share().real_rows;
+        let origin = Origin::Picked { catalog: Arc::clone(&files.catalog), picks: Arc::new(picks) };
+        let (mut rest, mut taken, mut pieces) = (Rows::new(found.records, origin), 0, Vec::new());
+        rest.padding = padding;
+        found.faults.sort_by_key(|(row, _)| *row);
+        for (row, fault) in found.faults {
+            pieces.extend([Piece::Rows(rest.take_front(row - taken)), Piece::Lost(Fault { padding, ..fault })]);
+            rest.take_front(1);
+            taken = row + 1;
+        }
+        pieces.push(Piece::Rows(rest));
+        pieces.retain(|piece| piece.len() > 0);
+        pieces
+    }
+
+    /// Places the records that are in memory, and returns the others.
+    fn find_loaded(&self, picks: &[Pick], found: &mut Found) -> Vec<Wanted> {
+        let catalog = &self.shared.files.catalog;
+        let places: Vec<_> = picks.iter().map(|pick| catalog.locate(pick.record)).collect();
+        let starts: Vec<u64> = self.loaded.iter().map(|loaded| loaded.records.start).collect();
+        let (mut wanted, mut stores) = (Vec::new(), vec![None; self.loaded.len()]);
+        for (row, (pick, &(file, record))) in picks.iter().zip(&places).enumerate() {
+            if let Some(&(file, record)) = places.get(row + 2 * PREFETCH_DISTANCE) {
+                catalog.files[file].1.prefetch(record);
+            }
+            let (data, index) = &catalog.files[file];
+            let Some(extent) = index.extent(record..record + 1) else {
+                found.faults.push((row, Fault::new(Error::changed(&data.path), None)));
+                continue;
+            };
+            // Only damaged bytes can be longer than a span, and their start is enough to report them.
+            let len = u32::try_from(extent.end - extent.start).unwrap_or(HEADER as u32);
+            let at = starts.partition_point(|start| *start <= pick.record).wrapping_sub(1);
+            match self.loaded.get(at).filter(|loaded| loaded.records.contains(&pick.record)) {
+                None => wanted.push(Wanted { file, extent: extent.start..extent.start + u64::from(len), row }),
+                Some(loaded) => {
+                    let store = *stores[at].get_or_insert_with(|| found.add_store(&loaded.store));
+                    found.records.spans[row] = Span { store, len, start: (extent.start - loaded.base) as usize };
+                }
+            }
+        }
+        wanted
+    }
+
+    fn read(&self, mut wanted: Vec<Wanted>, picks: &[Pick], found: &mut Found) {
+        if wanted.is_empty() {
+            return;
+        }
+        let Shared { files, dense, .. } = &*self.shared;
+        wanted.sort_unstable_by_key(|wanted| picks[wanted.row].record);
+        let store = found.add_store(&Bytes::empty());
+
+        // Lay the ranges of all files end to end in one buffer.
+        let (mut ranges, mut total): (Vec<(usize, Range<u64>)>, _) = (Vec::new(), 0);
+        let mut unmapped = Vec::new();
+        for group in wanted.chunk_by(|a, b| a.file == b.file) {
+            let file = group[0].file;
+            if files.env.mmap
+                && let Ok(Handle { map: Some(map), .. }) = files.open(file).as_deref()
+            {
+                let store = found.add_store(map);
+                group.iter().for_each(|wanted| found.place(wanted, store, wanted.extent.start as usize));
+                continue;
+            }
+            let gap = if files.catalog.files[file].0.is_remote() { REMOTE_GAP } else { u64::from(*dense) * LOCAL_GAP };
+            for wanted in group {
+                let Range { start, end } = wanted.extent;
+                match ranges.last_mut() {
+                    Some((last, range)) if *last == file && start <= range.end + gap => {
+                        total += (end - std::mem::replace(&mut range.end, end)) as usize;
+                    }
+                    _ => {
+                        ranges.push((file, start..end));
+                        total += (end - start) as usize;
+                    }
+                }
+                found.place(wanted, store, total - (end - start) as usize);
+            }
+            unmapped.push(group);
+        }
+        let mut buffer = match files.env.pool.take(total) {
+            Ok(buffer) => buffer,
+            Err(error) => return found.lose(unmapped.into_iter().flatten(), &Fault::new(error, None)),
+        };
+
+        // First take what is cached and have the disk start on the rest; then wait for the rest.
+        let (mut rest, mut later) = (&mut buffer[..], Vec::new());
+        for (group, ranges) in unmapped.into_iter().zip(ranges.chunk_by(|a, b| a.0 == b.0)) {
+            let mut outs: Vec<(u64, &mut [u8])> = Vec::with_capacity(ranges.len());
+            for (_, range) in ranges {
+                outs.push((range.start, rest.split_off_mut(..(range.end - range.start) as usize).unwrap_or_default()));
+            }
+            if let Ok(handle) = files.open(group[0].file)
+                && handle.is_plain()
+            {
+                outs.retain_mut(|(offset, out)| !handle.file.try_read_at(out, *offset));
+                if outs.is_empty() && handle.file.confirm_unchanged().is_ok() {
+                    continue;
+                }
+            }
+            later.push((group, outs));
+        }
+        for (group, mut outs) in later {
+            let handle = files.open(group[0].file).map_err(|error| (0, error.into()));
+            match handle.and_then(|handle| handle.read(&mut outs)) {
+                Ok(()) => {}
+                Err((_, StreamError::Other(error))) => found.lose(group, &Fault::new(error, None)),
+                Err((reached, StreamError::Damaged(problem))) => {
+                    for wanted in group.iter().filter(|wanted| wanted.extent.end > reached) {
+                        let at = files.catalog.location(picks[wanted.row].record);
+                        found.lose([wanted], &Fault::new(Error::Corrupt { at, problem: problem.clone() }, None));
+                    }
+                }
+            }
+        }
+        found.records.stores[store as usize] = Bytes::filled(buffer);
+    }
+
+    fn verify(&self, picks: &[Pick], found: &mut Found) {
+        let Records { stores, spans } = &mut found.records;
+        for (row, _) in &found.faults {
+            spans[*row] = Span::default();
+        }
+        for row in 0..spans.len() {
+            if let Some(ahead) = spans.get(row + PREFETCH_DISTANCE).filter(|span| span.len > 0) {
+                let bytes = stores[ahead.store as usize].get(ahead.range());
+                (0..bytes.len().min(256) + 63).step_by(64).for_each(|at| prefetch(bytes.as_ptr().wrapping_add(at)));
+            }
+            let span = &mut spans[row];
+            if span.len == 0 {
+                continue;
+            }
+            match frame::first(stores[span.store as usize].get(span.range()), Verify::Everything) {
+                Ok(len) if len + OVERHEAD == span.len as usize => {
+                    (span.start, span.len) = (span.start + HEADER, len as u32);
+                }
+                outcome => found.faults.push((row, self.fault(picks[row].record, outcome))),
+            }
+        }
+    }
+
+    #[cold]
+    fn fault(&self, record: u64, outcome: Result<usize, Damage>) -> Fault {
+        let catalog = &self.shared.files.catalog;
+        let (file, within) = catalog.locate(record);
+        let (data, index) = &catalog.files[file];
+        let error = match outcome {
+            // A valid header of another length than the indexed one means another file.
+            Ok(_) => Error::changed(&data.path),
+            Err(Damage::Cut { .. }) if index.summary.faults == 0 => Error::changed(&data.path),
+            Err(damage) => Error::Corrupt { at: catalog.location(record), problem: damage.to_string() },
+        };
+        Fault::new(error, Some(index.offset(within + 1)))
+    }
+}
+
+impl Found {
+    fn add_store(&mut self, store: &Arc<Bytes>) -> u32 {
+        self.records.stores.push(Arc::clone(store));
+        self.records.stores.len() as u32 - 1
+    }
+
+    fn place(&mut self, wanted: &Wanted, store: u32, start: usize) {
+        self.records.spans[wanted.row] = Span { store, len: (wanted.extent.end - wanted.extent.start) as u32, start };
+    }
+
+    fn lose<'a>(&mut self, wanted: impl IntoIterator<Item = &'a Wanted>, fault: &Fault) {
+        self.faults.extend(wanted.into_iter().map(|wanted| (wanted.row, fault.clone())));
+    }
+}

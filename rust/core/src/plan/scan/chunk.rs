@@ -1,0 +1,126 @@
+//! Reading part of a plain file without knowing where its first record starts.
+//!
+//! A header's own checksum lets a chunk guess that place. The guess holds only once the chunk before it is known to
+//! end there, since a payload may hold framed records.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Mode;
+use crate::error::Result;
+use crate::frame::{self, Damage, OVERHEAD};
+use crate::memory::Bytes;
+use crate::plan::{CHUNK_BYTES, Env};
+use crate::records::{Records, Span};
+use crate::storage::OpenFile;
+
+const REMOTE_CHUNK_BYTES: usize = 4 << 20;
+/// Read beyond a chunk in the same call, which completes its last record if that is small.
+const OVERHANG: usize = 2048;
+
+/// What the latest records were like.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sizes {
+    mean: usize,
+    largest: usize,
+    uniform: bool,
+}
+
+impl Sizes {
+    pub fn of(spans: &[Span]) -> Option<Self> {
+        let (first, last) = (spans.first()?, spans.last()?);
+        let total = last.range().end - first.start + OVERHEAD;
+        let largest = spans.iter().map(|span| span.len).max()? as usize + OVERHEAD;
+        Some(Self { mean: total / spans.len(), largest, uniform: largest * spans.len() == total })
+    }
+
+    /// The chunk that follows `from`, given the start of some record before it.
+    pub fn chunk(&self, env: &Env, file: &OpenFile, from: u64, boundary: u64) -> Request {
+        let remote = file.data.is_remote();
+        let usual = if remote { REMOTE_CHUNK_BYTES } else { CHUNK_BYTES }.min(env.budget.max(64 << 10));
+        let until = if self.uniform {
+            // Chunks then meet at records' ends, and no byte is read twice.
+            boundary + (from - boundary + usual as u64).next_multiple_of(self.mean as u64)
+        } else {
+            // The bytes before a chunk's first record are read twice, so large records need large chunks.
+            from + usual.max((8 * self.mean).min(env.budget / 4)) as u64
+        };
+        let room = (self.largest + self.largest / 4).min(4 * usual).max(OVERHANG);
+        let overhang = if remote { room.max(64 << 10) } else { OVERHANG };
+        let room = if self.uniform { overhang } else { room.max(overhang) };
+        Request { range: from..until.min(file.stamp.size), exact: from == boundary, overhang, room }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Request {
+    /// The records that start in it are wanted.
+    pub range: Range<u64>,
+    /// A record is known to start where the range does.
+    pub exact: bool,
+    overhang: usize,
+    /// Allocated beyond the range.
+    room: usize,
+}
+
+impl Request {
+    pub fn bytes(&self) -> usize {
+        (self.range.end - self.range.start) as usize + self.room
+    }
+}
+
+pub(super) struct Chunk {
+    pub records: Records,
+    /// From the first record's start to the last one's end. It ends before the request does if damage follows, or
+    /// a record too large to read on a guess. `None` if no header was found.
+    pub extent: Option<Range<u64>>,
+    pub sizes: Option<Sizes>,
+}
+
+/// A plain, seekable file.
+pub(super) struct Plain {
+    pub file: Arc<OpenFile>,
+    pub map: Option<Arc<Bytes>>,
+}
+
+impl Plain {
+    pub fn fetch(&self, mode: &Mode, request: &Request) -> Result<Chunk> {
+        let (from, left) = (request.range.start, (self.file.stamp.size - request.range.start) as usize);
+        let until = (request.range.end - from) as usize;
+        let mut filled = left.min(until + request.overhang);
+        let mut spans = Vec::new();
+        let first = |bytes: &[u8]| if request.exact { Some(0) } else { frame::guess_start(bytes).filter(|at| *at < until) };
+
+        let (store, start, end) = if let Some(map) = &self.map {
+            let base = from as usize;
+            map.populate(base..base + filled);
+            let start = first(map.get(base..base + filled));
+            let mut at = start.unwrap_or(until);
+            // Damage is diagnosed by whoever reads on from there.
+            let _ = frame::split(map.get(base..base + left), &mut at, until, mode.verify, &mut spans);
+            spans.iter_mut().for_each(|span| span.start += base);
+            (Arc::clone(map), start, at)
+        } else {
+            let mut buffer = mode.env.pool.take(left.min(request.bytes()))?;
+            self.file.read_at(&mut buffer[..filled], from)?;
+            let start = first(&buffer[..filled]);
+            let mut at = start.unwrap_or(until);
+            let affordable = if request.exact { left } else { left.min(2 * request.bytes()) };
+            while let Err(Damage::Cut { needed, .. }) = frame::split(&buffer[..filled], &mut at, until, mode.verify, &mut spans)
+                && at + needed <= affordable
+            {
+                if at + needed > buffer.len() {
+                    let mut larger = mode.env.pool.take(at + needed)?;
+                    larger[..filled].copy_from_slice(&buffer[..filled]);
+                    buffer = larger;
+                }
+                self.file.read_at(&mut buffer[filled..at + needed], from + filled as u64)?;
+                filled = at + needed;
+            }
+            (Bytes::filled(buffer), start, at)
+        };
+        self.file.confirm_unchanged()?;
+        let extent = start.map(|start| from + start as u64..from + end as u64);
+        Ok(Chunk { sizes: Sizes::of(&spans), records: Records { stores: vec![store], spans }, extent })
+    }
+}

@@ -1,0 +1,59 @@
+//! The options that never change which record goes where.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use super::Source;
+use crate::columns::{Census, Context, Schema};
+use crate::index::Shelf;
+use crate::memory::Pool;
+use crate::order::{Remainder, WINDOW_BYTES};
+use crate::pipeline::Batching;
+use crate::plan::Env;
+use crate::sync::Stop;
+
+/// Threads that only wait for remote files.
+const REQUESTS: usize = 16;
+
+#[derive(Clone)]
+pub struct Options {
+    /// `None` for every core that the process may use.
+    pub threads: Option<usize>,
+    /// Half is for fetched records, and half for batches.
+    pub memory: usize,
+    pub mmap: bool,
+    pub skip: bool,
+    /// Where indexes are kept.
+    pub cache: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn env(&self, sources: &[&Arc<Source>], stop: Stop) -> Arc<Env> {
+        self.env_with(sources, stop, false)
+    }
+
+    pub(super) fn env_with(&self, sources: &[&Arc<Source>], stop: Stop, beside: bool) -> Arc<Env> {
+        let usable = || std::thread::available_parallelism().map_or(1, usize::from);
+        Arc::new(Env {
+            threads: self.threads.unwrap_or_else(usable).max(1),
+            requests: if sources.iter().any(|source| source.remote) { REQUESTS } else { 0 },
+            budget: (self.memory / 2).max(1),
+            mmap: self.mmap,
+            skip: self.skip,
+            shelf: Shelf { folder: self.cache.clone(), beside, with_faults: self.skip },
+            // A window's buffers are all let go at once, and the next window wants them.
+            pool: Pool::new((self.memory / 2).max(WINDOW_BYTES as usize)),
+            stop,
+            warnings: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn batching(&self, batch_size: u64, remainder: Remainder) -> Batching {
+        Batching { size: usize::try_from(batch_size).unwrap_or(usize::MAX), remainder, skip: self.skip }
+    }
+
+    pub(crate) fn context(&self, schema: Arc<Schema>, seed: u64, views: bool, pool: Option<Pool>) -> Arc<Context> {
+        let pool = pool.unwrap_or_else(|| Pool::new(self.memory / 2));
+        Arc::new(Context { census: Census::new(&schema), schema, pool, seed, views })
+    }
+}

@@ -1,0 +1,121 @@
+//! A dataset's files, and what is known of them.
+
+use std::sync::{Arc, Mutex};
+
+use super::Options;
+use crate::error::{Error, Result};
+use crate::index::{Catalog, FileIndex, Need};
+use crate::order::{Cut, Population};
+use crate::plan::{Env, build_indexes};
+use crate::storage::{Compression, DataFile};
+use crate::sync::{Interrupt, Stop, interruptible, lock};
+
+/// The records of some files, or one part of a split of them.
+pub struct Source {
+    pub(crate) files: Arc<[Arc<DataFile>]>,
+    cuts: Vec<Cut>,
+    pub(super) remote: bool,
+    /// As the files were when last looked at, and how much of their indexes was verified.
+    population: Mutex<Option<(Arc<Population>, Need)>>,
+}
+
+/// What a few small reads tell of a file.
+pub struct FileFacts {
+    pub size: u64,
+    /// A hash of parts of its content.
+    pub sample: u64,
+    pub compression: Compression,
+}
+
+impl Source {
+    pub fn new(files: Vec<Arc<DataFile>>) -> Arc<Self> {
+        let remote = files.iter().any(|file| file.is_remote());
+        Arc::new(Self { files: files.into(), cuts: Vec::new(), remote, population: Mutex::default() })
+    }
+
+    /// A part of these records. It shares their indexes.
+    pub fn cut(&self, cut: Cut) -> Arc<Self> {
+        let cuts = [self.cuts.as_slice(), &[cut]].concat();
+        Arc::new(Self { files: Arc::clone(&self.files), cuts, remote: self.remote, population: Mutex::default() })
+    }
+
+    pub fn facts(self: &Arc<Self>, options: &Options, interrupt: Interrupt<'_>) -> Result<Vec<FileFacts>> {
+        interruptible(interrupt, |stop| {
+            self.each_file(&options.env(&[self], stop.clone()), |file| {
+                file.stamp(stop)?;
+                let open = file.open(stop)?;
+                Ok(FileFacts { size: open.stamp.size, sample: open.sample()?, compression: open.compression()? })
+            })
+        })
+    }
+
+    /// Makes sure that each file has an index, `beside` it if so asked, and returns its number of records.
+    pub fn index(self: &Arc<Self>, options: &Options, beside: bool, interrupt: Interrupt<'_>) -> Result<Vec<u64>> {
+        let work = |stop: &Stop| self.indexes(&options.env_with(&[self], stop.clone(), beside), Need::Offsets);
+        Ok(interruptible(interrupt, work)?.iter().map(|index| index.summary.records).collect())
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.cuts.is_empty()
+    }
+
+    /// Errors are left for the read to meet, at their place in the order.
+    pub(super) fn starts_compressed(&self, env: &Env) -> bool {
+        let compression = |file: &Arc<DataFile>| file.stamp(&env.stop).and_then(|_| file.open(&env.stop)?.compression());
+        self.files.first().map(compression).is_some_and(|found| found.is_ok_and(|found| found != Compression::None))
+    }
+
+    pub(super) fn is_indexed(&self, env: &Env) -> bool {
+        // Any error will do to end the search at the first file that has no index.
+        self.each_file(env, |file| env.shelf.find(file, Need::Offsets, &env.stop)?.ok_or(Error::Interrupted)).is_ok()
+    }
+
+    pub(super) fn last_population(&self) -> Option<Arc<Population>> {
+        lock(&self.population).clone().filter(|(_, need)| *need == Need::Offsets).map(|(population, _)| population)
+    }
+
+    /// The records as the files hold them now. Indexes that are missing or stale are built.
+    pub(super) fn population(&self, env: &Arc<Env>, need: Need) -> Result<Arc<Population>> {
+        let indexes = self.indexes(env, need)?;
+        let last = lock(&self.population).clone().filter(|(population, _)| {
+            population.catalog.files.iter().zip(&indexes).all(|((_, old), new)| Arc::ptr_eq(old, new))
+        });
+        let (population, verified) = last.unwrap_or_else(|| {
+            let catalog = Catalog::new(self.files.iter().cloned().zip(indexes).collect());
+            (Arc::new(Population::new(Arc::new(catalog), &self.cuts)), need)
+        });
+        *lock(&self.population) = Some((Arc::clone(&population), verified.max(need)));
+        Ok(population)
+    }
+
+    fn indexes(&self, env: &Arc<Env>, need: Need) -> Result<Vec<Arc<FileIndex>>> {
+        let found = self.each_file(env, |file| env.shelf.find(file, need, &env.stop))?;
+        let files = || self.files.iter().zip(&found);
+        let missing: Arc<[_]> = files().filter(|(_, index)| index.is_none()).map(|(file, _)| Arc::clone(file)).collect();
+        if !missing.is_empty() {
+            build_indexes(env, missing)?;
+        }
+        let built = |file: &DataFile| lock(&file.index).clone().filter(|index| env.skip || index.summary.faults == 0);
+        files().map(|(file, index)| index.clone().or_else(|| built(file)).ok_or_else(|| Error::changed(&file.path))).collect()
+    }
+
+    /// Applies `work` to each file, on several threads if that is worth starting them.
+    fn each_file<T: Send>(&self, env: &Env, work: impl Fn(&Arc<DataFile>) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let per_thread = self.files.len().div_ceil(env.threads + env.requests).max(if self.remote { 1 } else { 64 });
+        let work = |files: &[Arc<DataFile>]| files.iter().map(&work).collect::<Result<Vec<T>>>();
+        std::thread::scope(|scope| {
+            let mut groups = self.files.chunks(per_thread);
+            let own = groups.next().unwrap_or_default();
+            let spawn = |files| std::thread::Builder::new().spawn_scoped(scope, move || work(files)).map_err(|_| files);
+            let others: Vec<_> = groups.map(spawn).collect();
+            let mut results = work(own)?;
+            for other in others {
+                let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
+                    thread.join().unwrap_or_else(|panic| Err(Error::panicked(&*panic)))
+                };
+                results.extend(other.map_or_else(work, join)?);
+            }
+            Ok(results)
+        })
+    }
+}
