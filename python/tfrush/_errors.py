@@ -16,7 +16,10 @@ class RecordError(Error):
         path: The file, or None for a record that was given in memory.
         record: The record's number in that file, counted from 0.
         offset: Where the record starts in the file's uncompressed bytes.
+        end: In an iterator's `skipped`, where the lost bytes end; None if that is the end of a compressed stream.
     """
+
+    end: int | None = None
 
     def __init__(
         self, message: str, path: str | None = None, record: int | None = None, offset: int | None = None

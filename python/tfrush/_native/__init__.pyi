@@ -1,5 +1,4 @@
-from . import parsing as parsing
-from . import reading as reading
-from . import writing as writing
+from . import devices, parsing, reading, storage, tensorflow, writing
 
+__all__ = ["__version__", "devices", "parsing", "reading", "storage", "tensorflow", "writing"]
 __version__: str

@@ -95,12 +95,10 @@ impl Reader {
         Ok(Some(delivery))
     }
 
-    /// Whether anything came.
-    fn receive(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
-        let before = self.received.len();
+    fn receive(&mut self, interrupt: Interrupt<'_>) -> Result<()> {
         self.pipeline.receive(&mut self.received, &mut self.assembler, interrupt)?;
         self.warnings.append(&mut lock(&self.pipeline.control.env.warnings));
-        Ok(self.received.len() > before)
+        Ok(())
     }
 
     /// What takes the place of the next batch, if it must be full and has no intact row: the record before it, or
@@ -112,11 +110,11 @@ impl Reader {
         }
         let mut at = 0;
         while self.spare.is_none() {
-            match self.received.get(at) {
-                Some(Output::Batch(batch)) => (self.spare, at) = (batch.spare.clone(), at + 1),
-                None if self.receive(interrupt)? => {}
-                _ => break,
+            if at == self.received.len() {
+                self.receive(interrupt)?;
             }
+            let Some(Output::Batch(batch)) = self.received.get(at) else { break };
+            (self.spare, at) = (batch.spare.clone(), at + 1);
         }
         self.spare.as_ref().map(|spare| self.assembler.filler(spare)).transpose()
     }

@@ -1,0 +1,59 @@
+"""`select` and `map`."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Select(NamedTuple):
+    """Each of `places` is a name, or a tuple of names that gives a dict."""
+
+    places: tuple[str | tuple[str, ...], ...]
+
+    @classmethod
+    def of(cls, names: Sequence[Any]) -> Select:
+        select = cls(tuple(tuple(place) if isinstance(place, list | tuple) else place for place in names))
+        if not names or not all(isinstance(name, str) for name in select.names()):
+            raise TypeError(f"select takes one or more names or lists of names, not {names!r}")
+        return select
+
+    def names(self) -> list[str]:
+        return [name for place in self.places for name in (place if isinstance(place, tuple) else (place,))]
+
+    def check(self, available: Collection[str]) -> None:
+        for name in self.names():
+            if name not in available:
+                nearest = difflib.get_close_matches(name, list(available), 3) or list(available)[:20]
+                raise ValueError(f"select: there is no column {name!r}; did you mean one of {nearest}?")
+
+    def apply(self, element: Any) -> Any:
+        if not isinstance(element, Mapping):
+            raise TypeError(f"select needs elements that are dicts, not {type(element).__name__}")
+        chosen = [element[p] if isinstance(p, str) else {name: element[name] for name in p} for p in self.places]
+        return chosen[0] if len(chosen) == 1 else tuple(chosen)
+
+
+class Map(NamedTuple):
+    function: Callable[..., Any]
+    rng: bool
+
+
+Transform = Select | Map
+
+
+def transformed(element: Any, transforms: Sequence[Transform], key: tuple[int, int, int]) -> Any:
+    """`element` after each of `transforms`. `key` is the seed, the epoch and the position in it."""
+    for number, transform in enumerate(transforms):
+        if isinstance(transform, Select):
+            element = transform.apply(element)
+        elif transform.rng:
+            earlier = sum(isinstance(other, Map) and other.rng for other in transforms[:number])
+            words = np.array([*key, earlier], "<u8").view("<u4").astype(np.uint32)
+            element = transform.function(element, np.random.Generator(np.random.PCG64(np.random.SeedSequence(words))))
+        else:
+            element = transform.function(element)
+    return element

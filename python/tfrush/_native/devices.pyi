@@ -1,0 +1,6 @@
+from typing import final
+
+__all__ = ["Pool"]
+
+@final
+class Pool: ...
