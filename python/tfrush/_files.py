@@ -62,7 +62,9 @@ def _expand_one(name: str) -> list[str]:
         require_shards(name, found, set(filter(_exists, found)))
     else:
         pattern = f"{spec['stem']}-[0-9]*-of-[0-9]*{spec['suffix'] or ''}" if spec else path
-        found = [file for match in _matches(pattern) for file in (_in_folder(match) if os.path.isdir(match) else [match])]
+        found = [
+            file for match in _matches(pattern) for file in (_in_folder(match) if os.path.isdir(match) else [match])
+        ]
         if not found:
             raise FileNotFoundError(errno.ENOENT, "No such file, and no file matches it as a pattern", name)
     # `**` matches a folder and its files too.
@@ -117,7 +119,9 @@ def require_shards(name: str, shards: Sequence[str], present: Set[str]) -> None:
     """Raises unless there are shards and all of them are present."""
     missing = [os.path.basename(shard) for shard in shards if shard not in present]
     if missing or not shards:
-        raise FileNotFoundError(errno.ENOENT, f"{len(missing)} of {len(shards)} shards are missing: {_some(missing)}", name)
+        raise FileNotFoundError(
+            errno.ENOENT, f"{len(missing)} of {len(shards)} shards are missing: {_some(missing)}", name
+        )
 
 
 def warn_of_gaps(paths: Iterable[str]) -> None:

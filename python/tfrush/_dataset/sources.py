@@ -31,7 +31,9 @@ class FileSet:
     def native(self) -> reading.Source:
         """It holds the indexes, and is made again after unpickling."""
         pairs = [(str(key), _text(value)) for key, value in (self.storage_options or {}).items() if value is not None]
-        return functools.reduce(lambda source, cut: source.cut(*cut), self.cuts, reading.Source(self.paths, self.compression, pairs))
+        return functools.reduce(
+            lambda source, cut: source.cut(*cut), self.cuts, reading.Source(self.paths, self.compression, pairs)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "native"}

@@ -21,7 +21,9 @@ NOTHING: Any = object()
 #: The element, its epoch, the steps that this stream has taken in that epoch, whether it ends the epoch, the news.
 Item: TypeAlias = "tuple[Any, int, int, bool, _News | None]"
 
-FORKED = "this iterator was started before a fork, and its threads stayed in the parent: call iter() again in this process"
+FORKED = (
+    "this iterator was started before a fork, and its threads stayed in the parent: call iter() again in this process"
+)
 _MOST_MAP_THREADS = 8
 
 

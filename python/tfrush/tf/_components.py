@@ -22,7 +22,11 @@ def component_specs(spec: Any) -> list[Any]:
     """The TensorSpecs of the arrays that `components` gives for a value of `spec`."""
     if isinstance(spec, tf.SparseTensorSpec):
         rank = spec.shape.rank
-        return [tf.TensorSpec([None, rank], tf.int64), tf.TensorSpec([None], spec.dtype), tf.TensorSpec([rank], tf.int64)]
+        return [
+            tf.TensorSpec([None, rank], tf.int64),
+            tf.TensorSpec([None], spec.dtype),
+            tf.TensorSpec([rank], tf.int64),
+        ]
     if isinstance(spec, tf.RaggedTensorSpec):
         values = tf.TensorShape([None]).concatenate(spec.shape[spec.ragged_rank + 1 :])
         rows = [spec.shape[0] if spec.shape.rank else None] + [None] * (spec.ragged_rank - 1)

@@ -57,7 +57,12 @@ pub struct Source {
 #[pymethods]
 impl Source {
     #[new]
-    fn new(py: Python<'_>, paths: Vec<OsString>, compression: &str, storage_options: Vec<(String, String)>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        paths: Vec<OsString>,
+        compression: &str,
+        storage_options: Vec<(String, String)>,
+    ) -> PyResult<Self> {
         let known = [Compression::None, Compression::Gzip, Compression::Zlib];
         let compression = match known.into_iter().find(|known| known.name() == compression) {
             None if compression != "auto" => return unknown(compression),
@@ -105,12 +110,23 @@ impl Reading {
 #[pymethods]
 impl Reading {
     #[new]
-    fn new(source: &Source, order: Option<&str>, seed: u64, dealing: (u64, u64, u64, String), options: &Options) -> PyResult<Self> {
+    fn new(
+        source: &Source,
+        order: Option<&str>,
+        seed: u64,
+        dealing: (u64, u64, u64, String),
+        options: &Options,
+    ) -> PyResult<Self> {
         Self::with(Input::One { source: Arc::clone(&source.core), shuffle: shuffle(order)? }, seed, dealing, options)
     }
 
     #[staticmethod]
-    fn mix(inputs: Vec<Ingredient<'_>>, seed: u64, dealing: (u64, u64, u64, String), options: &Options) -> PyResult<Self> {
+    fn mix(
+        inputs: Vec<Ingredient<'_>>,
+        seed: u64,
+        dealing: (u64, u64, u64, String),
+        options: &Options,
+    ) -> PyResult<Self> {
         let input = |(source, order, seed, first_epoch, weight): Ingredient<'_>| {
             let (source, shuffle) = (Arc::clone(&source.get().core), shuffle(order.as_deref())?);
             Ok(MixInput { source, shuffle, seed, first_epoch, weight })

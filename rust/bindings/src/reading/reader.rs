@@ -14,12 +14,18 @@ type News<'py> = (Vec<(Bound<'py, PyAny>, Option<u64>)>, Vec<String>);
 /// The element, whether it is a step, whether it ends its epoch, and the news.
 pub type Step<'py> = (Option<Bound<'py, PyAny>>, bool, bool, Option<News<'py>>);
 
-pub fn step<'py>(py: Python<'py>, schema: &Schema, next: Result<Option<Delivery>, Arc<Error>>) -> PyResult<Option<Step<'py>>> {
+pub fn step<'py>(
+    py: Python<'py>,
+    schema: &Schema,
+    next: Result<Option<Delivery>, Arc<Error>>,
+) -> PyResult<Option<Step<'py>>> {
     let Some(delivery) = next.map_err(|error| exception(py, &error))? else { return Ok(None) };
     let Delivery { values, is_step, ends_epoch, skipped, warnings } = delivery;
     let element = values.map(|values| schema.element(py, values)).transpose()?;
     let news = (!skipped.is_empty() || !warnings.is_empty()).then(|| {
-        let errors = skipped.iter().map(|fault| (exception(py, &fault.error).into_value(py).into_bound(py).into_any(), fault.end));
+        let errors = skipped
+            .iter()
+            .map(|fault| (exception(py, &fault.error).into_value(py).into_bound(py).into_any(), fault.end));
         (errors.collect(), warnings)
     });
     Ok(Some((element, is_step, ends_epoch, news)))
@@ -35,7 +41,12 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(core: read::Reader, schema: Py<Schema>) -> Self {
-        Self { control: Arc::downgrade(&core.control()), core: Mutex::new(Some(core)), last_stats: Mutex::default(), schema }
+        Self {
+            control: Arc::downgrade(&core.control()),
+            core: Mutex::new(Some(core)),
+            last_stats: Mutex::default(),
+            schema,
+        }
     }
 }
 

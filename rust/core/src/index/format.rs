@@ -35,8 +35,18 @@ impl Summary {
     pub(super) fn footer(&self, body_hash: u64) -> Vec<u8> {
         let Stamp { size, modified, touched } = self.stamp;
         let compression = COMPRESSIONS.iter().position(|known| *known == self.compression).unwrap_or(0) as u64;
-        let fields =
-            [size, modified, touched, self.sample, compression, self.records, self.bytes, self.restarts, self.faults, body_hash];
+        let fields = [
+            size,
+            modified,
+            touched,
+            self.sample,
+            compression,
+            self.records,
+            self.bytes,
+            self.restarts,
+            self.faults,
+            body_hash,
+        ];
         let mut footer: Vec<u8> = fields.iter().flat_map(|field| field.to_le_bytes()).collect();
         footer.extend(xxh3_64(&footer).to_le_bytes());
         footer
@@ -68,7 +78,8 @@ impl FileIndex {
     pub(super) fn parse(content: Arc<Bytes>) -> Option<Self> {
         let body = content.len().checked_sub(FOOTER_BYTES).filter(|body| *body >= MAGIC.len())?;
         let footer = content.get(body..content.len());
-        let [size, modified, touched, sample, compression, records, bytes, restarts, faults, body_hash, hash] = words(footer);
+        let [size, modified, touched, sample, compression, records, bytes, restarts, faults, body_hash, hash] =
+            words(footer);
         let expected = MAGIC.len() as u128
             + u128::from(records) * OFFSET_BYTES as u128
             + u128::from(restarts) * RESTART_BYTES as u128;
@@ -98,7 +109,9 @@ impl FileIndex {
     /// Asks for the memory that [`Self::offset`] will read.
     #[inline]
     pub fn prefetch(&self, record: u64) {
-        crate::simd::prefetch(self.content.get(0..0).as_ptr().wrapping_add(MAGIC.len() + record as usize * OFFSET_BYTES));
+        crate::simd::prefetch(
+            self.content.get(0..0).as_ptr().wrapping_add(MAGIC.len() + record as usize * OFFSET_BYTES),
+        );
     }
 
     /// The uncompressed bytes of some records, or `None` if no records could lie there.

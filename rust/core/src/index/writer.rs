@@ -69,8 +69,15 @@ pub(crate) struct IndexWriter {
 
 impl IndexWriter {
     pub fn new(file: &OpenFile, compression: Compression, shelf: Shelf) -> Result<Self> {
-        let summary =
-            Summary { stamp: file.stamp, sample: file.sample()?, compression, records: 0, bytes: 0, restarts: 0, faults: 0 };
+        let summary = Summary {
+            stamp: file.stamp,
+            sample: file.sample()?,
+            compression,
+            records: 0,
+            bytes: 0,
+            restarts: 0,
+            faults: 0,
+        };
         let (offsets, restarts) = Default::default();
         Ok(Self { file: Arc::clone(&file.data), shelf, summary, offsets, restarts })
     }

@@ -64,7 +64,9 @@ impl Assembler {
                 self.fill_part(&batch, take(&mut pieces, rows.len()), rows, regions);
                 self.finish_shared(Arc::into_inner(batch)?)
             }
-            Target::Dropped { ticket } => Some(Finished::new(ticket, vec![Output::EpochEnd(damage(pieces.drain(..)))], 0)),
+            Target::Dropped { ticket } => {
+                Some(Finished::new(ticket, vec![Output::EpochEnd(damage(pieces.drain(..)))], 0))
+            }
         };
         targets.into_iter().filter_map(serve).collect()
     }
@@ -83,7 +85,8 @@ impl Assembler {
         let mut done = 0;
         for rows in segments {
             let columns = buffers.iter_mut().zip(row_bytes);
-            let mut outs: Vec<_> = columns.map(|(buffer, bytes)| &mut buffer[done * bytes..][..rows.len() * bytes]).collect();
+            let mut outs: Vec<_> =
+                columns.map(|(buffer, bytes)| &mut buffer[done * bytes..][..rows.len() * bytes]).collect();
             self.decoder.fill(rows, &mut outs).map_err(|fault| RowError { row: done + fault.row, ..fault })?;
             done += rows.len();
         }
@@ -99,8 +102,9 @@ impl Assembler {
                 Piece::Lost(fault) => Some((row, Arc::clone(&fault.error))),
                 Piece::Rows(part) => {
                     let columns = regions.iter_mut().zip(self.context.schema.row_bytes());
-                    let mut outs: Vec<_> =
-                        columns.map(|(region, bytes)| &mut region.bytes()[(row - rows.start) * bytes..][..len * bytes]).collect();
+                    let mut outs: Vec<_> = columns
+                        .map(|(region, bytes)| &mut region.bytes()[(row - rows.start) * bytes..][..len * bytes])
+                        .collect();
                     self.decoder.fill(part, &mut outs).err().map(|fault| (row + fault.row, Arc::new(fault.error)))
                 }
             };
@@ -121,7 +125,8 @@ impl Assembler {
         }
         let values = parts.fault.map_or_else(|| intact(&pieces), |(_, error)| Err(error)).and_then(|segments| {
             let buffers = batch.buffers.into_iter().map(|shared| shared.reclaim().expect("every job has let go"));
-            let buffers = buffers.zip(self.context.schema.row_bytes()).map(|(buffer, bytes)| self.cut(buffer, rows * bytes));
+            let buffers =
+                buffers.zip(self.context.schema.row_bytes()).map(|(buffer, bytes)| self.cut(buffer, rows * bytes));
             let buffers = buffers.collect::<Result<_>>()?;
             self.decoder.finish(rows, &segments, buffers).map_err(|fault| Arc::new(fault.error))
         });
@@ -146,7 +151,8 @@ impl Assembler {
         match values {
             Ok(values) => {
                 let spare = pieces.last().filter(|_| self.must_be_full());
-                let spare = spare.and_then(|piece| if let Piece::Rows(rows) = piece { Some(rows.last()) } else { None });
+                let spare =
+                    spare.and_then(|piece| if let Piece::Rows(rows) = piece { Some(rows.last()) } else { None });
                 Output::Batch(Batch { values: Some(values), skipped: Vec::new(), spare })
             }
             Err(error) if self.batching.skip && error.is_of_record() => {

@@ -30,10 +30,19 @@ pub(super) struct Job {
 
 pub(super) enum Target {
     /// Whole batches.
-    Own { ticket: u64, batches: usize },
-    Part { batch: Arc<SharedBatch>, rows: std::ops::Range<usize>, regions: Vec<Region> },
+    Own {
+        ticket: u64,
+        batches: usize,
+    },
+    Part {
+        batch: Arc<SharedBatch>,
+        rows: std::ops::Range<usize>,
+        regions: Vec<Region>,
+    },
     /// All the rows, which are only looked at for damage.
-    Dropped { ticket: u64 },
+    Dropped {
+        ticket: u64,
+    },
 }
 
 pub(super) struct SharedBatch {
@@ -145,7 +154,8 @@ impl Dealer {
     }
 
     fn open_batch(&self) -> Result<Open> {
-        let take = |bytes: &usize| self.context.pool.take(bytes.saturating_mul(self.batching.size)).map(SharedBuffer::new);
+        let take =
+            |bytes: &usize| self.context.pool.take(bytes.saturating_mul(self.batching.size)).map(SharedBuffer::new);
         let (buffers, rest) = self.context.schema.row_bytes().iter().map(take).collect::<Result<_>>()?;
         Ok(Open { batch: Arc::new(SharedBatch { buffers, parts: Mutex::default() }), rest, rows: 0, bytes: 0 })
     }

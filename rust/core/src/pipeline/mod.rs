@@ -197,7 +197,13 @@ struct Pipeline {
 
 impl Pipeline {
     /// With no workers, the consumer does the work as it waits.
-    fn start(plan: Box<dyn Plan>, env: &Arc<Env>, context: &Arc<Context>, batching: Batching, workers: usize) -> Result<Self> {
+    fn start(
+        plan: Box<dyn Plan>,
+        env: &Arc<Env>,
+        context: &Arc<Context>,
+        batching: Batching,
+        workers: usize,
+    ) -> Result<Self> {
         let state = State {
             plan: Some(plan),
             dealer: Dealer::new(context, batching, env),

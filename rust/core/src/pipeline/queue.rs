@@ -38,7 +38,9 @@ pub(super) struct Finished {
 
 impl Finished {
     pub fn new(ticket: u64, outputs: Vec<Output>, rows: usize) -> Self {
-        let batches = outputs.iter().filter_map(|output| if let Output::Batch(batch) = output { batch.values.as_ref() } else { None });
+        let batches = outputs
+            .iter()
+            .filter_map(|output| if let Output::Batch(batch) = output { batch.values.as_ref() } else { None });
         let bytes = batches.flatten().map(|value| value.bytes() + COLUMN_OVERHEAD).sum();
         Self { ticket, outputs, rows, bytes }
     }

@@ -85,7 +85,8 @@ impl Reader {
             }
             Some(end) => self.received.push_front(end),
         }
-        if let Some(Output::EpochEnd(dropped)) = self.received.pop_front_if(|next| matches!(next, Output::EpochEnd(_))) {
+        if let Some(Output::EpochEnd(dropped)) = self.received.pop_front_if(|next| matches!(next, Output::EpochEnd(_)))
+        {
             delivery.ends_epoch = true;
             delivery.skipped.extend(dropped);
             if std::mem::take(&mut self.awaits_census) {

@@ -72,7 +72,8 @@ impl Plan for Stride {
                 Step::Run(run) => run.into_pieces().into_iter().for_each(|piece| self.deal(piece)),
                 Step::EpochEnd(_) => {
                     let own = self.own();
-                    self.padding = Some(if self.place == 0 { 0 } else { own.end - self.place.clamp(own.start, own.end) });
+                    self.padding =
+                        Some(if self.place == 0 { 0 } else { own.end - self.place.clamp(own.start, own.end) });
                 }
                 other => return other,
             }

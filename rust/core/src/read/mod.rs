@@ -55,7 +55,9 @@ impl Reading {
     ) -> Result<Reader> {
         let env = self.options.env(&self.sources(), Stop::default());
         let (reading, plan_env, first, whole_pass) = (self.clone(), Arc::clone(&env), epochs.start, history.is_empty());
-        let plan = Epochs::new(epochs, move |epoch| reading.plan(&plan_env, epoch, if epoch == first { &history } else { &[] }));
+        let plan = Epochs::new(epochs, move |epoch| {
+            reading.plan(&plan_env, epoch, if epoch == first { &history } else { &[] })
+        });
         let workers = env.threads + env.requests;
         Reader::start(Box::new(plan), &env, self.context(schema, pool), self.batching(), workers, whole_pass)
     }
@@ -74,7 +76,13 @@ impl Reading {
     }
 
     /// This rank's batch number `step` of `epoch`, made on the calling thread. `None` beyond the last.
-    pub fn get(&self, schema: Arc<Schema>, epoch: u64, step: u64, interrupt: Interrupt<'_>) -> Result<Option<Delivery>, Arc<Error>> {
+    pub fn get(
+        &self,
+        schema: Arc<Schema>,
+        epoch: u64,
+        step: u64,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Option<Delivery>, Arc<Error>> {
         let Input::One { source, shuffle } = &self.input else { return Ok(None) };
         let env = self.options.env(&[source], Stop::default());
         let get = |population, interrupt: Interrupt<'_>| {

@@ -61,7 +61,8 @@ impl Source {
 
     /// Errors are left for the read to meet, at their place in the order.
     pub(super) fn starts_compressed(&self, env: &Env) -> bool {
-        let compression = |file: &Arc<DataFile>| file.stamp(&env.stop).and_then(|_| file.open(&env.stop)?.compression());
+        let compression =
+            |file: &Arc<DataFile>| file.stamp(&env.stop).and_then(|_| file.open(&env.stop)?.compression());
         self.files.first().map(compression).is_some_and(|found| found.is_ok_and(|found| found != Compression::None))
     }
 
@@ -91,12 +92,15 @@ impl Source {
     fn indexes(&self, env: &Arc<Env>, need: Need) -> Result<Vec<Arc<FileIndex>>> {
         let found = self.each_file(env, |file| env.shelf.find(file, need, &env.stop))?;
         let files = || self.files.iter().zip(&found);
-        let missing: Arc<[_]> = files().filter(|(_, index)| index.is_none()).map(|(file, _)| Arc::clone(file)).collect();
+        let missing: Arc<[_]> =
+            files().filter(|(_, index)| index.is_none()).map(|(file, _)| Arc::clone(file)).collect();
         if !missing.is_empty() {
             build_indexes(env, missing)?;
         }
         let built = |file: &DataFile| lock(&file.index).clone().filter(|index| env.skip || index.summary.faults == 0);
-        files().map(|(file, index)| index.clone().or_else(|| built(file)).ok_or_else(|| Error::changed(&file.path))).collect()
+        files()
+            .map(|(file, index)| index.clone().or_else(|| built(file)).ok_or_else(|| Error::changed(&file.path)))
+            .collect()
     }
 
     /// Applies `work` to each file, on several threads if that is worth starting them.

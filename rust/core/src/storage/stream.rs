@@ -64,7 +64,10 @@ impl Input {
             let room = &mut self.buffer[kept..];
             let read = if self.file.seekable {
                 let len = self.file.stamp.size.saturating_sub(self.offset).min(room.len() as u64) as usize;
-                self.file.read_at(&mut room[..len], self.offset).and_then(|()| self.file.confirm_unchanged()).map(|()| len)
+                self.file
+                    .read_at(&mut room[..len], self.offset)
+                    .and_then(|()| self.file.confirm_unchanged())
+                    .map(|()| len)
             } else {
                 self.file.read_pipe(room)
             };
@@ -136,11 +139,7 @@ impl Stream {
         Ok(Self { offset, ..Self::new(Self::input(file, offset), Compression::None)? })
     }
 
-    pub fn enter(
-        file: Arc<OpenFile>,
-        compression: Compression,
-        restart: &Restart<&[u8]>,
-    ) -> Result<Self, Error> {
+    pub fn enter(file: Arc<OpenFile>, compression: Compression, restart: &Restart<&[u8]>) -> Result<Self, Error> {
         let mut stream = Self::new(Self::input(file, restart.bit / 8), compression)?;
         let bits = (restart.bit.wrapping_neg() % 8) as u8;
         let byte = stream.input.peek(1)?.first().copied();

@@ -76,7 +76,9 @@ impl Handle {
             let mut stream = match (current.take().filter(|stream| stream.offset >= entry), restart) {
                 (Some(stream), _) => Ok(stream),
                 (None, None) => Stream::open(Arc::clone(&self.file)),
-                (None, Some(restart)) => Stream::enter(Arc::clone(&self.file), self.index.summary.compression, &restart),
+                (None, Some(restart)) => {
+                    Stream::enter(Arc::clone(&self.file), self.index.summary.compression, &restart)
+                }
             }
             .map_err(|error| (*offset, error.into()))?;
             while stream.offset < *offset + out.len() as u64 {
@@ -85,7 +87,9 @@ impl Handle {
                     None => &mut passed[..(*offset - stream.offset).min(64 << 10) as usize],
                 };
                 match stream.read(room) {
-                    Ok(0) => return Err((stream.offset, StreamError::Damaged("the stream's checksum is wrong".to_owned()))),
+                    Ok(0) => {
+                        return Err((stream.offset, StreamError::Damaged("the stream's checksum is wrong".to_owned())));
+                    }
                     Ok(_) => {}
                     Err(error) => return Err((stream.offset, error)),
                 }

@@ -126,7 +126,8 @@ impl Plan for Indexed {
         let ahead = self.present_bytes.max(env.depth() as u64 * BLOCK_BYTES).min(env.budget as u64);
         let bytes = |load: &Load| self.shared.files.catalog.bytes(&load.records);
         let Load { records, rows } = self.loads.next_if(|load| {
-            load.rows.start < self.rows.end && (load.rows.start <= self.rows.start || self.coming_bytes + bytes(load) <= ahead)
+            load.rows.start < self.rows.end
+                && (load.rows.start <= self.rows.start || self.coming_bytes + bytes(load) <= ahead)
         })?;
         let (bytes, shared) = (self.shared.files.catalog.bytes(&records), Arc::clone(&self.shared));
         let (loaded, task) = Promise::new(move || Loaded::fetch(&shared.files, records));

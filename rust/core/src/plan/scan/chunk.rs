@@ -89,7 +89,8 @@ impl Plain {
         let until = (request.range.end - from) as usize;
         let mut filled = left.min(until + request.overhang);
         let mut spans = Vec::new();
-        let first = |bytes: &[u8]| if request.exact { Some(0) } else { frame::guess_start(bytes).filter(|at| *at < until) };
+        let first =
+            |bytes: &[u8]| if request.exact { Some(0) } else { frame::guess_start(bytes).filter(|at| *at < until) };
 
         let (store, start, end) = if let Some(map) = &self.map {
             let base = from as usize;
@@ -106,7 +107,8 @@ impl Plain {
             let start = first(&buffer[..filled]);
             let mut at = start.unwrap_or(until);
             let affordable = if request.exact { left } else { left.min(2 * request.bytes()) };
-            while let Err(Damage::Cut { needed, .. }) = frame::split(&buffer[..filled], &mut at, until, mode.verify, &mut spans)
+            while let Err(Damage::Cut { needed, .. }) =
+                frame::split(&buffer[..filled], &mut at, until, mode.verify, &mut spans)
                 && at + needed <= affordable
             {
                 if at + needed > buffer.len() {

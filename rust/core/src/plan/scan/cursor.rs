@@ -156,7 +156,8 @@ impl Cursor {
                 let error = Error::Corrupt { at: location, problem: self.describe(damage) };
                 if mode.env.skip {
                     let lost = self.resync.skip(&mut self.input, self.offset);
-                    (self.offset, self.record, self.largest_block) = (self.offset + lost, self.record + 1, SMALLEST_BLOCK);
+                    (self.offset, self.record, self.largest_block) =
+                        (self.offset + lost, self.record + 1, SMALLEST_BLOCK);
                     (block.lost, block.is_last) = (Some((Fault::new(error, Some(self.offset)), lost)), false);
                 } else {
                     block.failure = Some(error);

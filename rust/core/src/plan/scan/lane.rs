@@ -41,7 +41,11 @@ pub(super) struct Lane {
 
 enum State {
     Opening(Promise<Result<Opened>>),
-    Chunks { plain: Arc<Plain>, requested: u64, slots: VecDeque<Slot> },
+    Chunks {
+        plain: Arc<Plain>,
+        requested: u64,
+        slots: VecDeque<Slot>,
+    },
     Resting(Box<Cursor>),
     Reading(Promise<(Box<Cursor>, Result<Block>)>),
     /// Every record has been found, and the index has yet to be stored.
@@ -247,7 +251,8 @@ impl Lane {
         let State::Chunks { plain, slots, .. } = &mut self.state else { return Ok(()) };
         if self.offset < request.range.end && request.exact {
             let stream = Stream::plain_from(Arc::clone(&plain.file), self.offset)?;
-            (self.state, self.streamed) = (State::Resting(Cursor::new(Arc::clone(&self.file), stream, self.record)), true);
+            (self.state, self.streamed) =
+                (State::Resting(Cursor::new(Arc::clone(&self.file), stream, self.record)), true);
         } else if self.offset < request.range.end {
             (request.range.start, request.exact) = (self.offset, true);
             slots.push_front(Slot { request, chunk: None });

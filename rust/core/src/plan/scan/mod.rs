@@ -35,12 +35,20 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub fn new(env: &Arc<Env>, files: Arc<[Arc<DataFile>]>, epoch: u64) -> Self {
-        Self::with_mode(Mode { env: Arc::clone(env), verify: Verify::Everything, index: false, deliver: true }, files, epoch)
+        Self::with_mode(
+            Mode { env: Arc::clone(env), verify: Verify::Everything, index: false, deliver: true },
+            files,
+            epoch,
+        )
     }
 
     /// Like [`Self::new`], and leaves an index of each file that it reads to the end.
     pub fn indexing(env: &Arc<Env>, files: Arc<[Arc<DataFile>]>, epoch: u64) -> Self {
-        Self::with_mode(Mode { env: Arc::clone(env), verify: Verify::Everything, index: true, deliver: true }, files, epoch)
+        Self::with_mode(
+            Mode { env: Arc::clone(env), verify: Verify::Everything, index: true, deliver: true },
+            files,
+            epoch,
+        )
     }
 
     fn with_mode(mode: Mode, files: Arc<[Arc<DataFile>]>, epoch: u64) -> Self {
@@ -100,7 +108,8 @@ impl Plan for Scan {
                 return None;
             }
         }
-        let room = within_budget && chunks < env.depth() && (streams == 0 || hungry && streams < env.threads + env.requests);
+        let room =
+            within_budget && chunks < env.depth() && (streams == 0 || hungry && streams < env.threads + env.requests);
         if !(self.lanes.is_empty() || room && self.lanes.len() < 4 * env.depth() && self.lanes.len() < most_lanes()) {
             return None;
         }
