@@ -26,14 +26,17 @@ class FileSet:
     compression: str
     storage_options: dict[str, Any] | None = dataclasses.field(repr=False)
     cuts: tuple[Cut, ...] = ()
+    #: Each file's number of records as metadata states it, which spares `len` the index.
+    counts: tuple[int, ...] | None = None
+    #: Ascending `(start, stop)` record numbers, counted across the files, to which `cuts` then apply.
+    spans: tuple[tuple[int, int], ...] | None = None
 
     @functools.cached_property
     def native(self) -> reading.Source:
         """It holds the indexes, and is made again after unpickling."""
         pairs = [(str(key), _text(value)) for key, value in (self.storage_options or {}).items() if value is not None]
-        return functools.reduce(
-            lambda source, cut: source.cut(*cut), self.cuts, reading.Source(self.paths, self.compression, pairs)
-        )
+        whole = reading.Source(self.paths, self.compression, pairs).described(self.counts, self.spans)
+        return functools.reduce(lambda source, cut: source.cut(*cut), self.cuts, whole)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "native"}

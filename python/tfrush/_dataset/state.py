@@ -24,6 +24,7 @@ def _describe_files(source: FileSet, options: Options) -> dict[str, Any]:
         "bytes": sum(size for size, _ in files),
         "content": _digest(sorted(files)),
         "order": _digest(files),
+        "spans": [list(span) for span in source.spans or ()],
         "split": [list(cut) for cut in source.cuts],
     }
 
@@ -57,6 +58,7 @@ _DIFFERENCES = {
     "bytes": "it was saved from files of {saved} bytes in all, and this dataset's have {own}",
     "content": "it was saved from files with other content",
     "order": "it was saved from the same files in another order",
+    "spans": "it was saved from the records {saved} of these files, and not {own}",
     "split": "it was saved from another split: {saved}, and not {own}",
     "weight": "it was saved with the weight {saved}, and not {own}",
 }
@@ -68,7 +70,7 @@ def _refuse(reason: str) -> ValueError:
 
 def _check_files(saved: Mapping[str, Any], own: Mapping[str, Any], where: str = "") -> None:
     for name, difference in _DIFFERENCES.items():
-        value = [list(cut) for cut in saved[name]] if name == "split" else saved.get(name)
+        value = [list(part) for part in saved[name]] if name in ("spans", "split") else saved.get(name)
         if value != own.get(name):
             raise _refuse(where + difference.format(saved=value, own=own.get(name)))
 

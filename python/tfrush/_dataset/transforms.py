@@ -42,7 +42,13 @@ class Map(NamedTuple):
     rng: bool
 
 
-Transform = Select | Map
+class Rearrange(NamedTuple):
+    """Moves a dict's columns without looking at them, so it applies to their types too. It must be picklable."""
+
+    function: Callable[[Any], Any]
+
+
+Transform = Select | Map | Rearrange
 
 
 def transformed(element: Any, transforms: Sequence[Transform], key: tuple[int, int, int]) -> Any:
@@ -50,7 +56,7 @@ def transformed(element: Any, transforms: Sequence[Transform], key: tuple[int, i
     for number, transform in enumerate(transforms):
         if isinstance(transform, Select):
             element = transform.apply(element)
-        elif transform.rng:
+        elif isinstance(transform, Map) and transform.rng:
             earlier = sum(isinstance(other, Map) and other.rng for other in transforms[:number])
             words = np.array([*key, earlier], "<u8").view("<u4").astype(np.uint32)
             element = transform.function(element, np.random.Generator(np.random.PCG64(np.random.SeedSequence(words))))

@@ -14,7 +14,7 @@ use tfrush_core::read::{self, Input, MixInput};
 use tfrush_core::storage::Compression;
 
 use crate::devices::Pool;
-use crate::errors::detached;
+use crate::errors::{detached, exception};
 use crate::parsing::Schema;
 use crate::storage::data_files;
 pub use reader::Reader;
@@ -69,6 +69,11 @@ impl Source {
             declared => declared,
         };
         Ok(Self { core: read::Source::new(data_files(py, paths, compression, storage_options)?) })
+    }
+
+    fn described(&self, py: Python<'_>, counts: Option<Vec<u64>>, spans: Option<Vec<(u64, u64)>>) -> PyResult<Self> {
+        let spans = spans.map(|spans| spans.into_iter().map(|(start, end)| start..end).collect());
+        Ok(Self { core: self.core.described(counts, spans).map_err(|error| exception(py, &error))? })
     }
 
     fn cut(&self, start: f64, end: f64, seed: Option<u64>) -> Self {

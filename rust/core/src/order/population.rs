@@ -15,6 +15,14 @@ pub struct Cut {
     pub seed: Option<u64>,
 }
 
+impl Cut {
+    /// Which places it takes of `len`.
+    pub(crate) fn places(&self, len: u64) -> Range<u64> {
+        let [from, to] = [self.from, self.to].map(|fraction| ((fraction * len as f64).round() as u64).min(len));
+        from..to
+    }
+}
+
 /// Members are numbered from 0 in file order.
 pub(crate) struct Population {
     pub catalog: Arc<Catalog>,
@@ -25,14 +33,26 @@ pub(crate) struct Population {
 }
 
 impl Population {
-    pub fn new(catalog: Arc<Catalog>, cuts: &[Cut]) -> Self {
-        let whole = Self { candidates: 0..catalog.records(), chosen: None, catalog };
-        cuts.iter().fold(whole, Self::cut)
+    /// The records in `spans`, which ascend, narrowed by each of `cuts` in turn.
+    pub fn new(catalog: Arc<Catalog>, spans: Option<&[Range<u64>]>, cuts: &[Cut]) -> Self {
+        let total = catalog.records();
+        let clamped = |span: &Range<u64>| span.start.min(total)..span.end.min(total);
+        let (chosen, candidates) = match spans {
+            None => (None, 0..total),
+            Some([span]) => (None, clamped(span)),
+            Some(spans) => {
+                let mut words = vec![0u64; total.div_ceil(64) as usize];
+                spans.iter().flat_map(clamped).for_each(|record| words[(record / 64) as usize] |= 1 << (record % 64));
+                let members = ones(&words);
+                (Some(Bitmap::new(words)), 0..members)
+            }
+        };
+        cuts.iter().fold(Self { catalog, chosen, candidates }, Self::cut)
     }
 
     fn cut(self, cut: &Cut) -> Self {
         let len = self.len();
-        let [from, to] = [cut.from, cut.to].map(|fraction| ((fraction * len as f64).round() as u64).min(len));
+        let Range { start: from, end: to } = cut.places(len);
         let Some(seed) = cut.seed else {
             return Self { candidates: self.candidates.start + from..self.candidates.start + to, ..self };
         };

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use epochs::Epochs;
 pub(crate) use indexed::{Gather, Indexed};
-pub(crate) use scan::{Scan, build_indexes};
+pub(crate) use scan::{Scan, build_indexes, check_count};
 pub(crate) use stride::Stride;
 
 use crate::error::Error;

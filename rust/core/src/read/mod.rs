@@ -10,7 +10,7 @@ pub use source::{FileFacts, Source};
 
 use crate::columns::Schema;
 use crate::error::{Error, Result};
-use crate::index::{Catalog, Need};
+use crate::index::Catalog;
 use crate::order::{
     Dealing, EpochRoute, Ingredient, MixRoute, Order, Remainder, Route, Share, Shuffle, Stint, WINDOW_BYTES,
 };
@@ -65,8 +65,8 @@ impl Reading {
     /// How many records an epoch has before it is dealt to ranks; `None` for a mix.
     pub fn records(&self, interrupt: Interrupt<'_>) -> Result<Option<u64>> {
         let Input::One { source, .. } = &self.input else { return Ok(None) };
-        let count = |stop: &Stop| source.population(&self.options.env(&[source], stop.clone()), Need::Count);
-        Ok(Some(interruptible(interrupt, count)?.len()))
+        let count = |stop: &Stop| source.len(&self.options.env(&[source], stop.clone()));
+        Ok(Some(interruptible(interrupt, count)?))
     }
 
     /// How many batches this rank gets of an epoch of `records`, after `history`.
@@ -103,7 +103,7 @@ impl Reading {
             None | Some(Ok(None)) => {}
             Some(outcome) => return outcome,
         }
-        let current = |stop: &Stop| source.population(&self.options.env(&[source], stop.clone()), Need::Offsets);
+        let current = |stop: &Stop| source.population(&self.options.env(&[source], stop.clone()));
         get(interruptible(interrupt, current)?, interrupt)
     }
 
@@ -134,11 +134,12 @@ impl Reading {
             let (files, sharded) = (Arc::clone(&source.files), dealing.world > 1);
             if !((sharded || source.starts_compressed(env)) && source.is_indexed(env)) {
                 let scan = if sharded { Scan::indexing(env, files, epoch) } else { Scan::new(env, files, epoch) };
+                let scan = scan.expecting(source.counts.clone());
                 let strided = sharded || dealing.remainder == Remainder::Pad;
                 return Ok(if strided { Box::new(Stride::new(scan, dealing)) } else { Box::new(scan) });
             }
         }
-        let population = source.population(env, Need::Offsets)?;
+        let population = source.population(env)?;
         let end = shuffle.share(population.len(), history, dealing).rows;
         let reports_dropped = env.skip && dealing.remainder == Remainder::Drop;
         let dealing = if reports_dropped { Dealing { remainder: Remainder::Keep, ..dealing } } else { dealing };
@@ -165,7 +166,7 @@ impl Reading {
         let (mut ingredients, mut files) = (Vec::new(), Vec::new());
         for (number, input) in inputs.iter().enumerate().filter(|(_, input)| input.weight > 0.0) {
             let MixInput { shuffle, seed, first_epoch, weight, .. } = *input;
-            let population = input.source.population(env, Need::Offsets)?;
+            let population = input.source.population(env)?;
             if population.len() == 0 {
                 return Err(Error::Invalid(format!("input {number} of the mix has no records; give it the weight 0")));
             }

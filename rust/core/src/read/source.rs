@@ -1,22 +1,25 @@
 //! A dataset's files, and what is known of them.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::Options;
 use crate::error::{Error, Result};
 use crate::index::{Catalog, FileIndex, Need};
 use crate::order::{Cut, Population};
-use crate::plan::{Env, build_indexes};
+use crate::plan::{Env, build_indexes, check_count};
 use crate::storage::{Compression, DataFile};
 use crate::sync::{Interrupt, Stop, interruptible, lock};
 
 /// The records of some files, or one part of a split of them.
 pub struct Source {
     pub(crate) files: Arc<[Arc<DataFile>]>,
+    pub(super) counts: Option<Arc<[u64]>>,
+    spans: Option<Vec<Range<u64>>>,
     cuts: Vec<Cut>,
     pub(super) remote: bool,
-    /// As the files were when last looked at, and how much of their indexes was verified.
-    population: Mutex<Option<(Arc<Population>, Need)>>,
+    /// As the files were when last looked at.
+    population: Mutex<Option<Arc<Population>>>,
 }
 
 /// What a few small reads tell of a file.
@@ -30,13 +33,48 @@ pub struct FileFacts {
 impl Source {
     pub fn new(files: Vec<Arc<DataFile>>) -> Arc<Self> {
         let remote = files.iter().any(|file| file.is_remote());
-        Arc::new(Self { files: files.into(), cuts: Vec::new(), remote, population: Mutex::default() })
+        Arc::new(Self {
+            files: files.into(),
+            counts: None,
+            spans: None,
+            cuts: Vec::new(),
+            remote,
+            population: Mutex::default(),
+        })
+    }
+
+    /// The same files, of which metadata may state the record `counts`, narrowed to `spans` of record numbers.
+    pub fn described(&self, counts: Option<Vec<u64>>, spans: Option<Vec<Range<u64>>>) -> Result<Arc<Self>> {
+        let edges = spans.iter().flatten().flat_map(|span| [span.start, span.end]);
+        if !edges.is_sorted() || counts.as_ref().is_some_and(|counts| counts.len() != self.files.len()) {
+            return Err(Error::Invalid("spans must ascend, and each file needs one count".to_owned()));
+        }
+        Ok(Arc::new(Self { counts: counts.map(Arc::from), spans, ..self.unread() }))
     }
 
     /// A part of these records. It shares their indexes.
     pub fn cut(&self, cut: Cut) -> Arc<Self> {
-        let cuts = [self.cuts.as_slice(), &[cut]].concat();
-        Arc::new(Self { files: Arc::clone(&self.files), cuts, remote: self.remote, population: Mutex::default() })
+        Arc::new(Self { cuts: [self.cuts.as_slice(), &[cut]].concat(), ..self.unread() })
+    }
+
+    fn unread(&self) -> Self {
+        let (files, counts, spans) = (Arc::clone(&self.files), self.counts.clone(), self.spans.clone());
+        Self { files, counts, spans, cuts: self.cuts.clone(), remote: self.remote, population: Mutex::default() }
+    }
+
+    /// The number of records, from the metadata if there is any. No split is drawn for it.
+    pub(super) fn len(&self, env: &Arc<Env>) -> Result<u64> {
+        let total: u64 = match &self.counts {
+            Some(counts) => counts.iter().sum(),
+            None => self.indexes(env, Need::Count)?.iter().map(|index| index.summary.records).sum(),
+        };
+        let within =
+            |spans: &Vec<Range<u64>>| spans.iter().map(|span| span.end.min(total) - span.start.min(total)).sum();
+        let places = self
+            .cuts
+            .iter()
+            .fold(0..self.spans.as_ref().map_or(total, within), |part, cut| cut.places(part.end - part.start));
+        Ok(places.end - places.start)
     }
 
     pub fn facts(self: &Arc<Self>, options: &Options, interrupt: Interrupt<'_>) -> Result<Vec<FileFacts>> {
@@ -56,7 +94,7 @@ impl Source {
     }
 
     pub(super) fn is_whole(&self) -> bool {
-        self.cuts.is_empty()
+        self.cuts.is_empty() && self.spans.is_none()
     }
 
     /// Errors are left for the read to meet, at their place in the order.
@@ -72,21 +110,26 @@ impl Source {
     }
 
     pub(super) fn last_population(&self) -> Option<Arc<Population>> {
-        lock(&self.population).clone().filter(|(_, need)| *need == Need::Offsets).map(|(population, _)| population)
+        lock(&self.population).clone()
     }
 
     /// The records as the files hold them now. Indexes that are missing or stale are built.
-    pub(super) fn population(&self, env: &Arc<Env>, need: Need) -> Result<Arc<Population>> {
-        let indexes = self.indexes(env, need)?;
-        let last = lock(&self.population).clone().filter(|(population, _)| {
-            population.catalog.files.iter().zip(&indexes).all(|((_, old), new)| Arc::ptr_eq(old, new))
-        });
-        let (population, verified) = last.unwrap_or_else(|| {
-            let catalog = Catalog::new(self.files.iter().cloned().zip(indexes).collect());
-            (Arc::new(Population::new(Arc::new(catalog), &self.cuts)), need)
-        });
-        *lock(&self.population) = Some((Arc::clone(&population), verified.max(need)));
-        Ok(population)
+    pub(super) fn population(&self, env: &Arc<Env>) -> Result<Arc<Population>> {
+        let indexes = self.indexes(env, Need::Offsets)?;
+        let current = |last: &Arc<Population>| {
+            last.catalog.files.iter().zip(&indexes).all(|((_, old), new)| Arc::ptr_eq(old, new))
+        };
+        if let Some(population) = self.last_population().filter(current) {
+            return Ok(population);
+        }
+        for ((file, index), stated) in
+            self.files.iter().zip(&indexes).zip(self.counts.iter().flat_map(|counts| counts.iter()))
+        {
+            check_count(env, file, *stated, index.summary.records, index.summary.bytes)?;
+        }
+        let catalog = Arc::new(Catalog::new(self.files.iter().cloned().zip(indexes).collect()));
+        let population = Arc::new(Population::new(catalog, self.spans.as_deref(), &self.cuts));
+        Ok(Arc::clone(lock(&self.population).insert(population)))
     }
 
     fn indexes(&self, env: &Arc<Env>, need: Need) -> Result<Vec<Arc<FileIndex>>> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::chunk::{Chunk, Plain, Request, Sizes};
 use super::cursor::{Block, Cursor};
-use crate::error::{Error, Result};
+use crate::error::{Error, Location, Result};
 use crate::frame::{OVERHEAD, Verify};
 use crate::index::IndexWriter;
 use crate::order::Pick;
 use crate::plan::{CHUNK_BYTES, Env, Piece};
 use crate::records::{Origin, Records, Rows};
 use crate::storage::{Compression, DataFile, Stream};
-use crate::sync::{Promise, Task};
+use crate::sync::{Promise, Task, lock};
 
 /// Blocks that wait long before they are decoded fill a huge page each, which is cheaper to fault in.
 const FAR_BLOCK_BYTES: usize = 2 << 20;
@@ -171,6 +171,10 @@ impl Lane {
         if let State::Ended(outcome) = &self.state { Some(outcome.clone()) } else { None }
     }
 
+    pub fn check_count(&self, counts: &[u64]) -> Result<()> {
+        check_count(&self.mode.env, &self.file, counts[self.number], self.record, self.offset)
+    }
+
     pub fn fetch(&mut self, sizes: &Sizes, front: bool) -> Option<Task> {
         let mode = Arc::clone(&self.mode);
         if let State::Chunks { plain, requested, slots } = &mut self.state {
@@ -290,6 +294,18 @@ impl Lane {
             self.ready.push_back(Piece::Rows(rows));
         }
     }
+}
+
+/// Holds a whole file to the number of records that metadata states: only that shows a cut between two records.
+pub(crate) fn check_count(env: &Env, file: &DataFile, stated: u64, found: u64, bytes: u64) -> Result<()> {
+    let problem = format!("expected the {stated} records that the dataset's metadata states, found {found}");
+    let error = Error::Corrupt { at: Location::in_file(&file.path, found, bytes), problem };
+    match stated == found {
+        true => {}
+        false if env.skip => lock(&env.warnings).push(error.to_string()),
+        false => return Err(error),
+    }
+    Ok(())
 }
 
 /// The records and their spans, which are as large as a record's framing.

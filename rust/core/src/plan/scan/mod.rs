@@ -19,11 +19,14 @@ use crate::order::Pick;
 use crate::storage::DataFile;
 use crate::sync::Task;
 use chunk::Sizes;
+pub(crate) use lane::check_count;
 use lane::{Lane, Mode};
 
 pub(crate) struct Scan {
     mode: Arc<Mode>,
     files: Arc<[Arc<DataFile>]>,
+    /// Each file's number of records, if metadata states it.
+    counts: Option<Arc<[u64]>>,
     /// How many of the files have had a lane.
     started: usize,
     lanes: VecDeque<Lane>,
@@ -51,9 +54,13 @@ impl Scan {
         )
     }
 
+    pub fn expecting(self, counts: Option<Arc<[u64]>>) -> Self {
+        Self { counts, ..self }
+    }
+
     fn with_mode(mode: Mode, files: Arc<[Arc<DataFile>]>, epoch: u64) -> Self {
         let (lanes, sizes, next) = (VecDeque::new(), Sizes::default(), Pick { record: 0, epoch });
-        Self { mode: Arc::new(mode), files, started: 0, lanes, sizes, next, ended: false }
+        Self { mode: Arc::new(mode), files, counts: None, started: 0, lanes, sizes, next, ended: false }
     }
 }
 
@@ -71,7 +78,12 @@ impl Plan for Scan {
             match lane.outcome() {
                 None => return if lane.is_pipe() { Step::Idle } else { Step::Wait },
                 Some(Err(error)) => return Step::Fail(error),
-                Some(Ok(())) => drop(self.lanes.pop_front()),
+                Some(Ok(())) => {
+                    if let Some(Err(error)) = self.counts.as_deref().map(|counts| lane.check_count(counts)) {
+                        return Step::Fail(Arc::new(error));
+                    }
+                    self.lanes.pop_front();
+                }
             }
         }
         match self.started < self.files.len() {
