@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from ._arrays import RaggedArray, SparseArray
 from ._extras import needs
+from ._specs import Spec
 
 with needs("arrow"):
     import pyarrow as pa
 
 
-def to_arrow(batch: Mapping[str, Any]) -> Any:
+def to_arrow(batch: Mapping[str, Any], features: Mapping[str, Spec] | None = None) -> Any:
     """A `pyarrow.RecordBatch`, whose types depend only on the specs, but for the width of a `Padded` with no length.
 
     | Column | Arrow type |
@@ -28,11 +29,13 @@ def to_arrow(batch: Mapping[str, Any]) -> Any:
     | `SparseArray` | `struct<indices: large_list<fixed_size_list<int64>>, values: large_list>` |
 
     bfloat16 and the like become float32, and a complex number a list of two floats. Those, bool and bytes are copied.
+    `features` tell the type of a list that holds no array.
     """
     arrays = []
     for name, column in batch.items():
         try:
-            arrays.append(_array(column))
+            spec = (features or {}).get(name)
+            arrays.append(_array(column, None if spec is None else spec.dtype))
         except pa.ArrowNotImplementedError as error:
             raise TypeError(f"Arrow has no type for the column {name!r}: {error}") from None
     return pa.RecordBatch.from_arrays(arrays, [_text(name) for name in batch])
@@ -45,15 +48,15 @@ def _text(name: str | bytes) -> str:
     )
 
 
-def _array(column: Any) -> Any:
+def _array(column: Any, dtype: np.dtype[Any] | None = None) -> Any:
     if isinstance(column, RaggedArray):
-        return _lists(column.row_splits, column.values)
+        return _lists(column.row_splits, column.values, dtype)
     if isinstance(column, SparseArray):
         splits = np.searchsorted(column.indices[:, 0], np.arange(column.dense_shape[0] + 1))
         parts = [_lists(splits, column.indices[:, 1:]), _lists(splits, column.values)]
         return pa.StructArray.from_arrays(parts, ["indices", "values"])
     if isinstance(column, list):
-        return pa.array(column, pa.large_binary()) if column and isinstance(column[0], bytes) else _shaped(column)
+        return pa.array(column, pa.large_binary()) if column and isinstance(column[0], bytes) else _shaped(column, dtype)
     column = np.asarray(column)
     if column.dtype.kind == "c":
         column = np.stack([column.real, column.imag], axis=-1)
@@ -78,12 +81,12 @@ def _flat(values: NDArray[Any]) -> Any:
     return pa.array(values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("=")))
 
 
-def _lists(splits: NDArray[Any], values: Any) -> Any:
-    return pa.LargeListArray.from_arrays(pa.array(splits, pa.int64()), _array(values))
+def _lists(splits: NDArray[Any], values: Any, dtype: np.dtype[Any] | None = None) -> Any:
+    return pa.LargeListArray.from_arrays(pa.array(splits, pa.int64()), _array(values, dtype))
 
 
-def _shaped(arrays: list[NDArray[Any]]) -> Any:
-    data = np.concatenate([array.reshape(-1) for array in arrays]) if arrays else np.empty(0, np.uint8)
+def _shaped(arrays: list[NDArray[Any]], dtype: np.dtype[Any] | None) -> Any:
+    data = np.concatenate([array.reshape(-1) for array in arrays]) if arrays else np.empty(0, dtype)
     dims = np.array([size for array in arrays for size in array.shape], np.int64)
     parts = [
         _lists(np.cumsum([0, *(array.size for array in arrays)]), data),
@@ -138,7 +141,7 @@ def _nullable(array: Any) -> Any:
         return [None] * len(array)
     present, rows = array.is_valid().to_numpy(zero_copy_only=False), _column(array.drop_null())
     if isinstance(rows, np.ndarray) and not rows.dtype.hasobject:
-        masked = np.ma.masked_all((len(array), *rows.shape[1:]), rows.dtype)
+        masked = np.ma.MaskedArray(np.zeros((len(array), *rows.shape[1:]), rows.dtype), True)
         masked[present] = rows
         return masked
     if isinstance(rows, SparseArray):

@@ -13,6 +13,7 @@ from .._specs.base import literal
 BYTES = np.dtype(object)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
+_LISTS: dict[str, np.dtype[Any]] = {"int": INT64, "float": FLOAT32, "bytes": BYTES}
 
 # Told that floats were rounded. Where there is none, rounding is an error.
 OnRounding = Callable[[str], None] | None
@@ -81,7 +82,7 @@ def check_range(values: NDArray[Any], dtype: np.dtype[Any]) -> None:
 
 def list_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type of the Feature's list that values of `dtype` go to."""
-    found = {"int": INT64, "float": FLOAT32, "bytes": BYTES}.get(kind_of(dtype))
+    found = _LISTS.get(kind_of(dtype))
     if found is None:
         raise TypeError(f"a list of a Feature holds integers, floats or bytes, not {dtype}; {_cure(dtype)}")
     return found

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .. import _specs as specs
 from .._arrays import RaggedArray, SparseArray
 from .._specs.base import Key
-from .._specs.schema import encoded
+from .._specs.layouts import encoded
 from . import casts, features, rows, shapes
 from .features import Context, Stored
 from .rows import Column, Shape, Splits, offsets_of

@@ -148,7 +148,7 @@ def write(
         columns: A dict of arrays, lists or ragged arrays of one length. Or an iterable of such batches, of serialized
             records or of lists of them; with `shards` or `shuffle` those pass through a temporary file.
         features: Specs, as for reading, that say how to store columns. Values that would not read back the same are an
-            error. Without a spec, integers and bool become an int64 list, floats a float list, and strings a bytes list.
+            error. Without a spec, integers and bool go to int64 lists, floats to float lists, strings to bytes lists.
         compression: None, "gzip" or "zlib".
         shards: Cut the records into this many equal runs, named `PATH-00000-of-0000N` and so on.
         shuffle: Put all the records in a random order first.

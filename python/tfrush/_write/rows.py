@@ -130,7 +130,7 @@ def without_absent(given: Any) -> tuple[Column, NDArray[np.bool_] | None]:
     """The rows that are neither None nor masked, and which those are, unless it is all of them."""
     if isinstance(given, np.ma.MaskedArray) and given.ndim and np.ma.is_masked(given):
         mask = np.ma.getmaskarray(given).reshape(len(given), -1)
-        present = ~mask.all(axis=1)
+        present = np.asarray(~mask.all(axis=1))
         return as_column(as_array(given[present])), present
     column = as_column(given)
     if isinstance(column, list) and any(row is None for row in column):
