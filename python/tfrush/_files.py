@@ -139,3 +139,14 @@ def warn_of_gaps(paths: Iterable[str]) -> None:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def read_bytes(path: str, storage_options: Mapping[str, object] | None = None) -> bytes:
+    """The whole content of a small file."""
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def list_names(folder: str, storage_options: Mapping[str, object] | None = None) -> list[str]:
+    """The sorted names of the files and folders directly in `folder`."""
+    return sorted(os.listdir(folder))
