@@ -5,6 +5,7 @@ mod source;
 
 use std::sync::Arc;
 
+pub use crate::plan::tensorflow;
 pub use options::Options;
 pub use source::{FileFacts, Source};
 

@@ -1,0 +1,215 @@
+"""The Python side of the pipeline that `assembly` builds: one pass of the native reader for each iterator."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import logging
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._errors import Error
+from ..._native import tensorflow as native
+from ..._native.parsing import Schema
+from ..._specs import compile_schema
+from .front import Column
+from .lowering import Lowering
+from .private import tf
+from .steps import Files
+
+Arrays = tuple[NDArray[Any], ...]
+
+# A call from TensorFlow into Python costs about as much as decoding a megabyte, so small batches travel together.
+_CALL_BYTES = 2 << 20
+_CALL_ROWS = 8192
+
+# What an element of `Passes.records` is: records to deliver, or a fault of a file. A positive number marks records
+# that are dropped after that many map functions.
+DELIVERED, DAMAGED = 0, -1
+
+
+class Faults:
+    """Keeps tfrush's messages about damaged files, since no op raises a `DataLossError` with a text of our own."""
+
+    def __init__(self) -> None:
+        self._messages: collections.deque[str] = collections.deque(maxlen=64)
+
+    def add(self, message: str) -> None:
+        """Notes a fault that TensorFlow is about to raise. The log serves where no Python iterator sees the error."""
+        logging.getLogger("tfrush").error("%s", message)
+        self._messages.append(message)
+
+    def clear(self) -> None:
+        """Forgets the faults of earlier iterators."""
+        self._messages.clear()
+
+    def reword(self, error: Any) -> Any:
+        """The error with the message of the oldest fault, if that caused it."""
+        if not self._messages or "tfrush_damaged_file" not in error.message:
+            return error
+        return tf.errors.DataLossError(None, None, self._messages.popleft())
+
+
+class Passes:
+    """The passes over one lowering. TensorFlow knows each by a ticket.
+
+    Attributes:
+        group: How many batches travel together, stacked on a first axis; None if each comes alone.
+    """
+
+    def __init__(self, lowering: Lowering, faults: Faults) -> None:
+        self._files, self._steps, self._faults = lowering.files, lowering.order, faults
+        self._tickets = itertools.count()
+        self._open: dict[int, tuple[native.Order, int]] = {}
+        self._schema, self._columns, self._batch = None, {}, None
+        self._demands: dict[Any, str] = {}
+        self.group: int | None = None
+        parsing, files = lowering.parsing, lowering.files
+        self._record_rows = self._rows = max(1, min(_CALL_BYTES // _typical_size(files), _CALL_ROWS))
+        if parsing is None:
+            return
+        names = {column: f"column {number}" for number, column in enumerate(parsing.front.columns)}
+        specs = {name: column.spec for column, name in names.items()}
+        self._schema = compile_schema(specs, batched=True, real_rows=None)
+        self._demands = {column.spec.key: column.demand for column in sorted(names, key=lambda c: c.demand)}
+        self._columns = {names[column]: column for column in parsing.front.read}
+        if parsing.batch and parsing.batch.numbers:
+            self._batch = batch_size, _ = parsing.batch.numbers
+            self.group = self._rows // batch_size if self._rows >= 4 * batch_size else None
+            self._rows = batch_size * (self.group or 1)
+        else:
+            self._rows = max(1, min(self._rows, 4 * _CALL_BYTES // max(parsing.row_bytes, 1)))
+
+    def begin(self, paths: NDArray[Any]) -> NDArray[np.int64]:
+        """Fixes the order of a new pass, and gives its ticket."""
+        steps = []
+        for step, maps_before in self._steps:
+            numbers = step.numbers or ()
+            if step.name == "shuffle":
+                size, *seeds, reshuffle = numbers
+                seeds = seeds if any(seeds) else [secrets.randbits(63), secrets.randbits(63)]
+                numbers = (size, *seeds, next(step.iterations) if reshuffle else -1)
+            steps.append((step.name, list(numbers), maps_before))
+        files = self._files
+        names, demands = list(map(os.fsdecode, paths)), list(self._demands.items())
+        order = native.Order(names, files.compression, files.cycle, files.reshuffled, steps, demands)
+        ticket = next(self._tickets)
+        self._open[ticket] = order, 0
+        return np.array(ticket, np.int64)
+
+    def columns(self, ticket: Any) -> Iterator[Arrays]:
+        """The number of rows and the columns that are read, up to the first record that is left to TensorFlow."""
+        assert self._schema is not None
+        order, delivered = self._open.pop(int(ticket))
+        try:
+            for decoded in _elements(order.columns(self._schema, self._rows)):
+                rows = len(next(iter(decoded.values())))
+                yield from self._split(rows, [_reshaped(column, decoded[name]) for name, column in self._columns.items()])
+                delivered += rows
+        except (Error, OSError, _Misfit):
+            self._open[int(ticket)] = order, delivered
+
+    def _split(self, rows: int, columns: list[Any]) -> Iterator[Arrays]:
+        """A chunk as whole batches, and then what remains."""
+        size, drop_remainder = self._batch or (rows, False)
+        whole = rows - rows % size
+        for start, stop, size_here in ((0, whole, size), (whole, whole if drop_remainder else rows, rows - whole)):
+            if start < stop:
+                count = (stop - start) // size_here if self.group else None
+                arrays = (array for column in columns for array in _part(column, start, stop, count))
+                yield (np.full(() if count is None else count, size_here, np.int32), *arrays)
+
+    def is_unfinished(self, ticket: Any) -> NDArray[np.bool_]:
+        """Whether `columns` has left records over."""
+        return np.array(int(ticket) in self._open)
+
+    def records(self, ticket: Any) -> Iterator[Arrays]:
+        """What `columns` has not delivered: (kind, records, number), or for a fault (kind, [path], record number)."""
+        order, delivered = self._open.pop(int(ticket))
+        reader, marks = order.records(_payloads(), self._schema, self._record_rows, delivered)
+        pending: collections.deque[Any] = collections.deque()
+        end = 0
+        for records in _elements(reader):
+            first = at = end
+            end += len(records)
+            pending += marks.take(end)
+            while at < end:
+                start, stop, maps, fault = pending[0] if pending else (end, end, DELIVERED, None)
+                kind, until = (DELIVERED, start) if at < start else (maps, min(stop, end))
+                if at >= start and stop <= end:
+                    pending.popleft()
+                yield self._fault(*fault) if fault and at >= start else _element(kind, records[at - first : until - first])
+                at = until
+
+    def _fault(self, path: str, error: Exception) -> Arrays:
+        if isinstance(error, Error):
+            self._faults.add(_in_tensorflows_terms(str(error)))
+        return _element(DAMAGED, [os.fsencode(path)], getattr(error, "record", None) or 0)
+
+
+def _element(kind: int, items: list[bytes], number: int = 0) -> Arrays:
+    strings = np.empty(len(items), object)
+    strings[:] = items
+    return np.array(kind, np.int32), strings, np.array(number, np.int64)
+
+
+def _in_tensorflows_terms(message: str) -> str:
+    """Names the argument `compression_type` and its values, where a message names tfrush's own option."""
+
+    def argument(match: re.Match[str]) -> str:
+        return f'compression_type="{"" if match[1] == "none" else match[1].upper()}"'
+
+    return re.sub(r'compression="(none|gzip|zlib)"(?: or leave the option out)?', argument, message)
+
+
+def _payloads() -> Schema:
+    return Schema.payloads(True, False)
+
+
+def _elements(reader: Any) -> Iterator[Any]:
+    try:
+        while (step := reader.next()) is not None:
+            if step[0] is not None:
+                yield step[0]
+    finally:
+        reader.close()
+
+
+def _typical_size(files: Files) -> int:
+    """The mean size of the first few records, and at least 1."""
+    order = native.Order(list(map(os.fsdecode, files.paths)), files.compression, 1, False, [("take", [32], 0)], [])
+    sizes = [len(record) for records in _elements(order.records(_payloads(), None, 32, 0)[0]) for record in records]
+    return max(1, sum(sizes) // max(1, len(sizes)))
+
+
+class _Misfit(Exception):
+    """A serialized tensor of another size than the map function reshapes it to."""
+
+
+def _reshaped(column: Column, decoded: Any) -> Any:
+    if column.reshape is None:
+        return decoded
+    try:
+        return decoded.reshape(len(decoded), *column.reshape)
+    except ValueError:
+        raise _Misfit from None
+
+
+def _part(column: Any, start: int, stop: int, count: int | None) -> Arrays:
+    """Some rows of a column, as `count` batches. Those of a list are its values, their bounds and each one's splits."""
+    if isinstance(column, np.ndarray):
+        rows = column[start:stop]
+        return (rows if count is None else rows.reshape(count, (stop - start) // count, *rows.shape[1:]),)
+    splits = column.row_splits[start : stop + 1]
+    values, splits = column.values[splits[0] : splits[-1]], splits - splits[0] if start else splits
+    if count is None:
+        return values, splits
+    size = (stop - start) // count
+    bounds = np.ascontiguousarray(splits[::size])
+    return values, bounds, np.column_stack([splits[:-1].reshape(count, size), bounds[1:]]) - bounds[:-1, None]
