@@ -99,7 +99,7 @@ class Dataset(private.Facade):
             result._built = _Built(dataset, [*built.lines, line], built.faults)
         return result
 
-    def _call(self, name: str, known: tuple[int, ...] | None, *args: Any, **kwargs: Any) -> Dataset:
+    def _call(self, name: str, known: tuple[int, ...] | None, /, *args: Any, **kwargs: Any) -> Dataset:
         def again(dataset: Any) -> Any:
             return getattr(dataset, name)(*args, **kwargs)
 
@@ -170,7 +170,7 @@ class Dataset(private.Facade):
 
         return self._then(Step("map", reference, again, known))
 
-    def _batch(self, name: str, size: Any, drop_remainder: Any, **kwargs: Any) -> Dataset:
+    def _batch(self, name: str, size: Any, drop_remainder: Any, /, **kwargs: Any) -> Dataset:
         known = numbers(size, drop_remainder)
         if known is None or known[0] < 1:
             return self._call(name, None, size, drop_remainder=drop_remainder, **kwargs)

@@ -77,7 +77,7 @@ class Passes:
         names = {column: f"column {number}" for number, column in enumerate(parsing.front.columns)}
         specs = {name: column.spec for column, name in names.items()}
         self._schema = compile_schema(specs, batched=True, real_rows=None)
-        self._demands = {column.spec.key: column.demand for column in sorted(names, key=lambda c: c.demand)}
+        self._demands = {column.spec.key: column.demand for column in names}
         self._columns = {names[column]: column for column in parsing.front.read}
         if parsing.batch and parsing.batch.numbers:
             self._batch = batch_size, _ = parsing.batch.numbers
