@@ -56,7 +56,9 @@ def _array(column: Any, dtype: np.dtype[Any] | None = None) -> Any:
         parts = [_lists(splits, column.indices[:, 1:]), _lists(splits, column.values)]
         return pa.StructArray.from_arrays(parts, ["indices", "values"])
     if isinstance(column, list):
-        return pa.array(column, pa.large_binary()) if column and isinstance(column[0], bytes) else _shaped(column, dtype)
+        return (
+            pa.array(column, pa.large_binary()) if column and isinstance(column[0], bytes) else _shaped(column, dtype)
+        )
     column = np.asarray(column)
     if column.dtype.kind == "c":
         column = np.stack([column.real, column.imag], axis=-1)

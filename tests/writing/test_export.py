@@ -1,7 +1,9 @@
 """`to_numpy`, `export` and `load` give what one batch of all the records would."""
 
+import errno
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -22,7 +24,12 @@ from tfrush._export import one_pass
 from tfrush._export.free_memory import free_memory
 
 ROWS = 203
-FIXED = {"id": Fixed("int32"), "raw": Raw("int16", (2, 3)), "half": Raw(ml_dtypes.bfloat16, (2,)), "flag": Fixed("bool")}
+FIXED = {
+    "id": Fixed("int32"),
+    "raw": Raw("int16", (2, 3)),
+    "half": Raw(ml_dtypes.bfloat16, (2,)),
+    "flag": Fixed("bool"),
+}
 FEATURES = FIXED | {
     "text": Fixed(bytes),
     "pair": Fixed(bytes, (2,)),
@@ -184,7 +191,21 @@ def test_arrows_other_types_are_written(tmp_path):
 
 
 def test_names_become_safe_distinct_files(tmp_path):
-    names = ["image/encoded", "../x", "Label", "label", "", ".", "a.b", "a%2Eb", "nul", "größe", "k" * 300, "k" * 301, "\n"]
+    names = [
+        "image/encoded",
+        "../x",
+        "Label",
+        "label",
+        "",
+        ".",
+        "a.b",
+        "a%2Eb",
+        "nul",
+        "größe",
+        "k" * 300,
+        "k" * 301,
+        "\n",
+    ]
     (path,) = tfrush.write(tmp_path / "data", {name: [number] for number, name in enumerate(names)})
     out = tfrush.export(path, tmp_path / "out", dict.fromkeys(names, Fixed("int64")))
     stems = ["image%2Fencoded", "%2E%2E%2Fx", "Label", "label~3", "~4", "%2E", "a%2Eb", "a%252Eb", "nul~8", "größe"]
@@ -217,7 +238,9 @@ def test_a_dataset_gives_one_epoch_of_its_own_rows(tmp_path, files, options):
 
 def test_select_and_map_apply(tmp_path, files):
     dataset, expected = tfrush.read(files, FEATURES), one_batch(files, FEATURES)
-    assert plain(tfrush.to_numpy(dataset.select("raw", ["text"]))) == plain((expected["raw"], {"text": expected["text"]}))
+    assert plain(tfrush.to_numpy(dataset.select("raw", ["text"]))) == plain(
+        (expected["raw"], {"text": expected["text"]})
+    )
     assert list(tfrush.load(tfrush.export(dataset.select("text", "id"), tmp_path / "a"))) == ["text", "id"]
     for batch_size in (None, 7):
         mapped = dataset.replace(batch_size=batch_size).map(lambda each: {"x": {"twice": each["raw"] * 2}})
@@ -260,6 +283,33 @@ def test_a_failed_export_changes_nothing(tmp_path, files, damaged, name):
             tfrush.export(damaged, tmp_path / name, FEATURES)
         assert state() == before
         tfrush.export(files, tmp_path / name, FIXED)
+
+
+@pytest.mark.parametrize("name", ["out", "out.npz", "out.parquet"])
+def test_a_full_disk_or_a_kill_leaves_the_earlier_export(tmp_path, files, name):
+    def visible():
+        paths = [path for path in tmp_path.rglob("*") if path.is_file() and "/.tmp-" not in str(path)]
+        return {path: path.read_bytes() for path in paths}
+
+    out = tfrush.export(files, tmp_path / name, FIXED)
+    before = visible()
+    code = """
+        import os, resource, sys, tfrush
+        out, *files = sys.argv[1:]
+        dataset = tfrush.read(files, {"id": tfrush.Padded("int64", 100)}, batch_size=10, threads=1)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, -1))
+        try:
+            tfrush.export(dataset, out)
+        except OSError as error:
+            print(error.errno, [name for _, inside, _ in os.walk(os.path.dirname(out)) for name in inside if name != "out"])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+        tfrush.export(dataset.map(lambda batch: os.kill(os.getpid(), 9) if batch["id"].max() > 150 else batch), out)
+        """
+    done = subprocess.run(
+        [sys.executable, "-uc", textwrap.dedent(code), out, *files], stdout=subprocess.PIPE, text=True
+    )
+    assert (done.stdout, done.returncode) == (f"{errno.EFBIG} []\n", -signal.SIGKILL)
+    assert visible() == before
 
 
 def test_an_export_replaces_an_earlier_one_and_nothing_else(tmp_path, files):
@@ -336,6 +386,7 @@ def large(tmp_path_factory):
         ("to_numpy(path, {'blob': Fixed(bytes)})", 320e6),
         ("to_numpy(path, {'blob': Raw('uint8')})", 320e6),
         ("to_numpy(path, {f'{n}': Padded('int64', 3, key='id') for n in range(200)})", 53_200 * 4800),
+        ("to_numpy(read(path, {'blob': Fixed(bytes)}).split([1, 0])[0])", 320e6),
         ("export(path, out, {'blob': Fixed(bytes)})", 0),
         ("export(path, out + '.npz', {'blob': Raw('uint8')})", 0),
     ],
@@ -343,11 +394,13 @@ def large(tmp_path_factory):
 def test_peak_memory_is_bounded(tmp_path, large, call, result):
     code = f"""
         import re, sys
-        from tfrush import Fixed, Padded, Ragged, Raw, export, to_numpy
+        from tfrush import Fixed, Padded, Ragged, Raw, export, read, to_numpy
         peak = lambda: 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
         (path, out), before = sys.argv[1:], peak()
         {call}
         print(peak() - before)
         """
-    done = subprocess.run([sys.executable, "-c", textwrap.dedent(code), large, tmp_path / "out"], stdout=subprocess.PIPE)
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), large, tmp_path / "out"], stdout=subprocess.PIPE
+    )
     assert int(done.stdout) < result * 1.15 + 100e6

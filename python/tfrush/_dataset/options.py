@@ -155,6 +155,8 @@ class Options:
     on_error: str = "raise"
     max_errors: int | None = None
     storage_options: dict[str, Any] | None = dataclasses.field(default=None, repr=False)
+    #: Not the user's: lets a batch end early at about this size, for a pass that joins the batches and takes no state.
+    batch_bytes: int | None = dataclasses.field(default=None, repr=False)
 
     def replace(self, changes: Mapping[str, Any]) -> Options:
         """These options with the user's `changes`."""
@@ -187,7 +189,8 @@ class Options:
         return *(self.shard or (0, 1)), self.batch_size or 1, remainder
 
     def native(self) -> reading.Options:
-        return reading.Options(self.threads, self.memory, self.mmap, self.skips, cache_folder())
+        options = reading.Options(self.threads, self.memory, self.mmap, self.skips, cache_folder())
+        return options if self.batch_bytes is None else options.with_batch_bytes(self.batch_bytes)
 
 
 def cache_folder() -> str | None:

@@ -53,7 +53,9 @@ def manifest_text(rows: int, layouts: dict[Key, dict[str, Any]]) -> str:
         return {"name": name} if isinstance(name, str) else {"name_hex": name.hex()}
 
     columns = [named(name) | layout for name, layout in layouts.items()]
-    return json.dumps({"format": "tfrush-export", "version": VERSION, "rows": rows, "columns": columns}, indent=1) + "\n"
+    return (
+        json.dumps({"format": "tfrush-export", "version": VERSION, "rows": rows, "columns": columns}, indent=1) + "\n"
+    )
 
 
 def read_manifest(text: bytes) -> dict[Key, dict[str, Any]]:

@@ -181,7 +181,12 @@ class _Arrays:
 
     def finish(self) -> Any:
         values = (self._values or self._add_values(np.empty(0, self._place.dtype))).finish()
-        return {"kind": "arrays", "values": values, "row_splits": self._splits.finish(), "shapes": self._shapes.finish()}
+        return {
+            "kind": "arrays",
+            "values": values,
+            "row_splits": self._splits.finish(),
+            "shapes": self._shapes.finish(),
+        }
 
 
 class _Sparse:

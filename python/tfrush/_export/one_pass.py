@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -15,7 +16,7 @@ from .. import _specs as specs
 from .._arrays import RaggedArray, SparseArray
 from .._dataset import Dataset, read
 from .._dataset.sources import FileSet
-from .._dataset.transforms import Select
+from .._dataset.transforms import Map, transformed
 from .._parse import parse
 from .._specs.arguments import known_sizes
 from .._specs.schema import output_dtype
@@ -34,8 +35,8 @@ class OnePass:
     """One epoch of what `to_numpy` or `export` was given.
 
     Attributes:
-        dataset: With no `select`, unless it has a `map` too, and then with only the selected features.
-        selects: Those that were taken off.
+        dataset: Unless it has a `map`, with its transforms taken off and only the features that they keep.
+        moves: The transforms that were taken off, which only move columns.
         is_free: Whether the batch size may change without changing the rows.
     """
 
@@ -48,10 +49,13 @@ class OnePass:
             raise ValueError("a mix is endless, so it cannot be exported: export its inputs")
         else:
             dataset = files.replace(**options) if features is None else files.replace(features=features, **options)
-        self.is_mapped = not all(isinstance(transform, Select) for transform in dataset._transforms)
-        self.selects = () if self.is_mapped else dataset._transforms
-        if self.selects:
-            dataset = dataset._derive(specs=_selected(dataset), transforms=())
+        self.is_mapped = any(isinstance(transform, Map) for transform in dataset._transforms)
+        self.moves = () if self.is_mapped else dataset._transforms
+        self._kept = _kept_names(dataset) if self.moves else None
+        if self._kept is not None:
+            names, every = set(self._kept), dataset.features or {}
+            kept = {name: spec for name, spec in every.items() if names & {name, *spec._companions()}}
+            dataset = dataset._derive(specs=kept or every, transforms=())
         own = dataset._options
         self.is_free = not (self.is_mapped or own.shard or own.pad_remainder or (own.drop_remainder and own.batch_size))
         self.dataset = dataset.replace(epochs=1, memory=options.get("memory", min(own.memory, _READ_AHEAD)))
@@ -65,7 +69,9 @@ class OnePass:
             # The reader cannot foresee how far an image expands.
             most = 16 if any(_is_unsized_image(spec) for spec in self.features.values()) else _MOST_ROWS
             rows = min(_BATCH_BYTES // (known + 1) + 1, most)
-            dataset = dataset.replace(batch_size=rows, drop_remainder=False)
+            sizes = {"batch_size": rows, "drop_remainder": False}
+            options = dataclasses.replace(dataset._options.replace(sizes), batch_bytes=_BATCH_BYTES)
+            dataset = dataset._derive(options=options)
         elif not self.is_mapped and dataset._options.batch_size is None:
             dataset = dataset.replace(batch_size=1)
         is_empty = True
@@ -78,10 +84,9 @@ class OnePass:
 
     def named_batches(self) -> Generator[Any, None, None]:
         """Files hold columns by name, so `select` only chooses which."""
-        last = self.selects[-1] if self.selects else None
         with contextlib.closing(self.batches()) as batches:
             for batch in batches:
-                yield {name: batch[name] for name in last.names() if name in batch} if isinstance(last, Select) else batch
+                yield batch if self._kept is None else {name: batch[name] for name in self._kept if name in batch}
 
     def read_as(self, features: dict[str, specs.Spec]) -> None:
         """Changes the specs."""
@@ -107,10 +112,11 @@ class OnePass:
         return Place(stem)
 
 
-def _selected(dataset: Dataset) -> dict[str, specs.Spec]:
-    assert isinstance(select := dataset._transforms[0], Select)
-    names, features = set(select.names()), dataset.features or {}
-    return {name: spec for name, spec in features.items() if names & {name, *spec._companions()}} or features
+def _kept_names(dataset: Dataset) -> list[str]:
+    """The columns that come out of transforms which only move them."""
+    names = [*specs.output_names(dataset.features or {}), *filter(None, [dataset._options.pad_remainder])]
+    moved = transformed({name: np.array([number]) for number, name in enumerate(names)}, dataset._transforms, (0, 0, 0))
+    return [names[column[0]] for column in columns_of(moved).values()]
 
 
 def _fill(spec: specs.Spec) -> Any:
@@ -121,7 +127,11 @@ def _fill(spec: specs.Spec) -> Any:
 
 
 def _is_unsized_image(spec: specs.Spec) -> bool:
-    return isinstance(spec.spec, specs.Image) if isinstance(spec, specs.Steps) else isinstance(spec, specs.Image) and not spec.size
+    return (
+        isinstance(spec.spec, specs.Image)
+        if isinstance(spec, specs.Steps)
+        else isinstance(spec, specs.Image) and not spec.size
+    )
 
 
 def row_bytes(spec: specs.Spec) -> int | None:
@@ -152,11 +162,15 @@ def columns_of(element: Any, address: Address = ()) -> dict[Address, Any]:
 
 
 def _as_column(column: Any) -> Any:
-    if isinstance(column, RaggedArray | SparseArray) or (isinstance(column, list) and all(isinstance(row, np.ndarray) for row in column)):
+    if isinstance(column, RaggedArray | SparseArray) or (
+        isinstance(column, list) and all(isinstance(row, np.ndarray) for row in column)
+    ):
         return column
     array = np.asarray(column)
     if not array.ndim:
-        raise ValueError(f"a map gave a single {type(column).__name__} for a batch: each column needs a row for each record")
+        raise ValueError(
+            f"a map gave a single {type(column).__name__} for a batch: each column needs a row for each record"
+        )
     return array.astype(object) if array.dtype.kind == "U" else array
 
 
@@ -185,7 +199,9 @@ def _stacked(elements: Iterator[Any]) -> Iterator[Any]:
         if _is_group(rows[0]):
             return tuple(stack(list(part)) for part in zip(*rows, strict=True))
         if isinstance(rows[0], RaggedArray | SparseArray) or len({np.shape(row) for row in rows}) > 1:
-            raise ValueError("the map gives rows that make no one array: give the Dataset a batch_size, and map batches")
+            raise ValueError(
+                "the map gives rows that make no one array: give the Dataset a batch_size, and map batches"
+            )
         return np.array(rows, object if isinstance(rows[0], bytes | str) else None)
 
     while rows := list(itertools.islice(elements, 16)):
@@ -211,7 +227,9 @@ def gather(batches: Iterable[Any], places: Mapping[Address, Place]) -> tuple[int
     for batch in batches:
         columns = columns_of(batch)
         if columns.keys() != places.keys():
-            raise ValueError(f"one batch has the columns {[*map(name_of, places)]}, and another {[*map(name_of, columns)]}")
+            raise ValueError(
+                f"one batch has the columns {[*map(name_of, places)]}, and another {[*map(name_of, columns)]}"
+            )
         for address, column in columns.items():
             if address not in gatherers:
                 gatherers[address] = gatherer(column, places[address])

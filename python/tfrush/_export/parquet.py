@@ -35,7 +35,9 @@ def write_parquet(source: OnePass, path: Path) -> None:
             for table in itertools.chain([first], tables):
                 for ours, theirs in zip(first.schema, table.schema, strict=True):
                     if ours != theirs:
-                        raise ValueError(f"column {ours.name!r}: one batch of it is {ours.type}, and another {theirs.type}")
+                        raise ValueError(
+                            f"column {ours.name!r}: one batch of it is {ours.type}, and another {theirs.type}"
+                        )
                 group.append(table)
                 size += table.nbytes
                 if size >= _ROW_GROUP_BYTES:

@@ -77,7 +77,9 @@ def _write_arrays(source: OnePass, folder: Path, kept: set[str]) -> tuple[str, d
             raise ValueError(f"two columns would have one name: {names}")
         starts = stems(names)
         _check_free(kept, {f"{stem}.npy" for stem in starts}, folder.parent)
-        places = {address: source.place(address, folder / stem) for address, stem in zip(addresses, starts, strict=True)}
+        places = {
+            address: source.place(address, folder / stem) for address, stem in zip(addresses, starts, strict=True)
+        }
         rows, layouts = gather(itertools.chain([first], batches), places)
     named = dict(zip(names, layouts.values(), strict=True))
     return manifest_text(rows, named), named

@@ -53,7 +53,7 @@ def to_numpy(files: Files | Dataset, features: Features = None, **options: Unpac
     batches = source.batches() if rows is None else _in_place(source, rows)
     with contextlib.closing(batches):
         result = _joined(source, batches, free)
-    return transformed(result, source.selects, (0, 0, 0))
+    return transformed(result, source.moves, (0, 0, 0))
 
 
 def _refuse(needed: str, free: int) -> MemoryError:

@@ -18,6 +18,7 @@ _History: TypeAlias = Sequence[tuple[int, int, int]]
 @final
 class Options:
     def __new__(cls, threads: int | None, memory: int, mmap: bool, skip: bool, cache: str | None) -> Options: ...
+    def with_batch_bytes(self, bytes: int) -> Options: ...
 
 @final
 class Source:

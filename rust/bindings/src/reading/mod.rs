@@ -45,7 +45,11 @@ pub struct Options {
 impl Options {
     #[new]
     fn new(threads: Option<usize>, memory: usize, mmap: bool, skip: bool, cache: Option<PathBuf>) -> Self {
-        Self { core: read::Options { threads, memory, mmap, skip, cache } }
+        Self { core: read::Options { threads, memory, mmap, skip, cache, batch_bytes: None } }
+    }
+
+    fn with_batch_bytes(&self, bytes: usize) -> Self {
+        Self { core: read::Options { batch_bytes: Some(bytes), ..self.core.clone() } }
     }
 }
 

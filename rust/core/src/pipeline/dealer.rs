@@ -143,7 +143,7 @@ impl Dealer {
             let sizes = self.context.schema.row_bytes().iter().map(|bytes| bytes * rows.len());
             let regions = open.rest.iter_mut().zip(sizes).map(|(rest, len)| rest.take_front(len)).collect();
             (open.rows, open.bytes, left) = (rows.end, open.bytes + rows.len() * row_bytes, left - rows.len());
-            let batch = if rows.end == self.batching.size {
+            let batch = if rows.end == self.batching.size || open.bytes >= self.batching.most_bytes {
                 self.seal(open, false)
             } else {
                 Arc::clone(&self.open.insert(open).batch)

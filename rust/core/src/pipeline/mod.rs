@@ -33,6 +33,8 @@ use queue::Output;
 #[derive(Clone, Copy)]
 pub(crate) struct Batching {
     pub size: usize,
+    /// A batch that holds about this much ends early.
+    pub most_bytes: usize,
     pub remainder: Remainder,
     /// A faulty record costs its row, and not the iteration.
     pub skip: bool,

@@ -25,6 +25,8 @@ pub struct Options {
     pub skip: bool,
     /// Where indexes are kept.
     pub cache: Option<PathBuf>,
+    /// For a consumer that joins the batches, and so does not mind where they end: about the most that one holds.
+    pub batch_bytes: Option<usize>,
 }
 
 impl Options {
@@ -49,7 +51,8 @@ impl Options {
     }
 
     pub(crate) fn batching(&self, batch_size: u64, remainder: Remainder) -> Batching {
-        Batching { size: usize::try_from(batch_size).unwrap_or(usize::MAX), remainder, skip: self.skip }
+        let size = usize::try_from(batch_size).unwrap_or(usize::MAX);
+        Batching { size, most_bytes: self.batch_bytes.unwrap_or(usize::MAX), remainder, skip: self.skip }
     }
 
     pub(crate) fn context(&self, schema: Arc<Schema>, seed: u64, views: bool, pool: Option<Pool>) -> Arc<Context> {
