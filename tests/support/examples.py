@@ -34,6 +34,13 @@ def sequence_example(context=None, **lists):
     return made.SerializeToString()
 
 
+def written(path, records, compression=""):
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            writer.write(record)
+    return str(path)
+
+
 def assert_same(ours, theirs):
     """Checks tfrush's columns against TensorFlow's tensors, bit for bit."""
     if isinstance(theirs, dict):

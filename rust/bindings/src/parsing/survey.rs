@@ -6,6 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use tfrush_core::columns::{self as core, FeatureSurvey, Kind};
 
+use crate::errors::detached;
+use crate::reading::Source;
+
 /// Several threads may add to it.
 #[pyclass(frozen, module = "tfrush._native.parsing")]
 #[derive(Default)]
@@ -32,8 +35,10 @@ impl Survey {
         });
     }
 
-    fn add_window(&self, py: Python<'_>, window: &[u8]) {
-        py.detach(|| self.lock().add_window(window));
+    fn add_windows(&self, py: Python<'_>, file: &Source, windows: Vec<(u64, u64)>) -> PyResult<()> {
+        let windows: Vec<_> = windows.into_iter().map(|(start, end)| start..end).collect();
+        let add = |record: &[u8]| self.lock().add(record);
+        detached(py, |interrupt| core::records_in_windows(&file.core, &windows, interrupt, add))
     }
 
     fn payloads(&self) -> Vec<(&'static str, u64)> {

@@ -17,6 +17,7 @@ mod schema;
 mod steps;
 mod survey;
 mod value;
+mod window;
 
 pub use crate::example::{Dtype, Kind, Map, Payload};
 pub(crate) use census::Census;
@@ -26,3 +27,4 @@ pub use layouts::{Dim, Layout, Padding, Partition, RawType, Shape};
 pub use schema::{Column, Reading, Schema};
 pub use survey::{FeatureSurvey, Survey};
 pub use value::{Array, Data, Strings, Value};
+pub use window::records_in_windows;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::example::{Dims, Dtype, Flaw, Kind, Looks, Map, Payload, entries, feature};
-use crate::frame::{self, Verify};
 use crate::image::Format;
 
 /// The least and the greatest of some values, if there were any.
@@ -87,23 +86,6 @@ impl Survey {
                 if std::mem::replace(&mut feature.last_record, number) != number {
                     feature.add_entry(entry.value, &mut self.ints);
                 }
-            }
-        }
-    }
-
-    /// Adds the whole, intact records in `window`, which was cut out of an uncompressed file at any place.
-    pub fn add_window(&mut self, window: &[u8]) {
-        let mut rest = frame::guess_start(window).map_or(&[][..], |start| &window[start..]);
-        let mut records = Vec::new();
-        loop {
-            match frame::first(rest, Verify::Everything) {
-                Ok(len) => {
-                    records.push(&rest[frame::HEADER..][..len]);
-                    rest = &rest[len + frame::OVERHEAD..];
-                }
-                Err(frame::Damage::Cut { .. }) => return records.into_iter().for_each(|record| self.add(record)),
-                // They may have been records inside a payload.
-                Err(_) => return,
             }
         }
     }

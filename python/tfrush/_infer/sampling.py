@@ -1,0 +1,155 @@
+"""Chooses the records to look at: all of small data, and of large data a spread over the files and within each.
+
+The choice depends only on the files, so every rank infers the same specs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from .._dataset.options import Options
+from .._dataset.sources import FileSet, native_reading
+from .._errors import NotCountableError, RecordError
+from .._native import parsing
+
+#: How the core describes the payloads that have features.
+EXAMPLES = ("an Example", "a SequenceExample")
+#: The uncompressed bytes that are looked at, over all files.
+BUDGET = 32 << 20
+_LEAST_SHARE = 32 << 10
+_MOST_FILES, _MOST_REMOTE_FILES, _REQUESTS = 4096, 256, 16
+_LEAST_WINDOW, _MOST_WINDOWS = 128 << 10, 64
+#: A compressed file has no other entry than its start. Beyond its share, one batch in this many is looked at.
+_STRIDE = 16
+#: Passing over a record takes as long as inflating this many bytes.
+_RECORD_COST = 256
+_BATCH, _FRAMING = 16, 16
+_KEPT_BYTES = 8 << 20
+
+
+@dataclasses.dataclass
+class Sample:
+    """What was seen.
+
+    Attributes:
+        complete: Whether that is every intact record.
+        faults: The damage that was met.
+        foreign: For each file that starts with something else than an Example, what that is.
+        kept: The first records of some files, to try specs on.
+    """
+
+    survey: parsing.Survey
+    complete: bool = True
+    faults: list[RecordError] = dataclasses.field(default_factory=list)
+    foreign: dict[str, str] = dataclasses.field(default_factory=dict)
+    kept: list[bytes] = dataclasses.field(default_factory=list)
+
+
+def sample(paths: Sequence[str], options: Options) -> Sample:
+    """Looks at `paths`, passing over damage."""
+    options = dataclasses.replace(options, batch_size=_BATCH, on_error="skip")
+    is_remote = any("://" in path for path in paths)
+    groups = -(-len(paths) // (_MOST_REMOTE_FILES if is_remote else _MOST_FILES))
+    whole = Sample(parsing.Survey(), complete=groups <= 1)
+    # Any number of files may be empty, so further groups are tried until one has records.
+    for group in range(groups):
+        for part in _sample_each(paths[group::groups], whole.survey, options, is_remote):
+            whole.complete &= part.complete
+            whole.faults += part.faults
+            whole.foreign |= part.foreign
+            if len(whole.kept) < 4 * _BATCH and sum(map(len, whole.kept)) < _KEPT_BYTES:
+                whole.kept += part.kept
+        if whole.survey.payloads():
+            break
+    return whole
+
+
+def _sample_each(paths: Sequence[str], survey: parsing.Survey, options: Options, is_remote: bool) -> Iterator[Sample]:
+    try:
+        facts = FileSet(tuple(paths), options.compression, options.storage_options).native.facts(options.native())
+    except NotCountableError as error:
+        error.add_note("inferring specs reads the data twice, which a pipe does not allow: give the specs")
+        raise
+    sizes = [size if compression == "none" else None for size, _, compression in facts]
+    share = _share([BUDGET if size is None else size for size in sizes])
+    options = dataclasses.replace(options, threads=1, memory=min(4 * share, 8 << 20))
+
+    def one(path: str, size: int | None) -> Sample:
+        file = FileSet((path,), options.compression, options.storage_options)
+        return _sample_file(file, size, share, survey, options)
+
+    if not is_remote:
+        yield from map(one, paths, sizes)
+        return
+    with ThreadPoolExecutor(_REQUESTS, "tfrush-infer") as threads:
+        yield from threads.map(one, paths, sizes)
+
+
+def _share(sizes: list[int]) -> int:
+    """The most bytes of one file to look at. What small files leave of the budget goes to the large ones."""
+    left = BUDGET
+    for done, size in enumerate(sorted(sizes)):
+        share = left // (len(sizes) - done)
+        if size > share:
+            return max(share, _LEAST_SHARE)
+        left -= size
+    return BUDGET
+
+
+def _sample_file(file: FileSet, size: int | None, share: int, survey: parsing.Survey, options: Options) -> Sample:
+    """`size` is None for a compressed file."""
+    seen = Sample(survey)
+    windows = min(max(share // _LEAST_WINDOW, 3), _MOST_WINDOWS)
+    head = share if size is None or size <= share else share // windows
+    offset = longest = passed = 0
+    with contextlib.closing(_batches(file, options, seen.faults)) as batches:
+        for number, records in enumerate(batches):
+            if offset < head:
+                longest = max(longest, *map(len, records))
+                offset += sum(map(len, records)) + _FRAMING * len(records)
+            else:
+                seen.complete = False
+                passed += sum(map(len, records)) + _RECORD_COST * len(records)
+                if size is not None or passed > _STRIDE * share:
+                    break
+                if number % _STRIDE:
+                    continue
+            seen.survey.add(records)
+            if not seen.kept:
+                seen.kept = records
+    if payload := _foreign(seen.kept):
+        seen.foreign[file.paths[0]] = payload
+    if size is not None and not seen.complete:
+        # A window that is longer than any record always has the start of one.
+        length = max(share // windows, 2 * (longest + _FRAMING))
+        seen.survey.add_windows(file.native, _windows(offset, size, length, max(share // length - 1, 2)))
+    return seen
+
+
+def _foreign(records: list[bytes]) -> str | None:
+    """What most of the records are, if none is an Example."""
+    survey = parsing.Survey()
+    survey.add(records)
+    counts = dict(survey.payloads())
+    return max(counts, key=counts.__getitem__) if counts and counts.keys().isdisjoint(EXAMPLES) else None
+
+
+def _windows(start: int, end: int, length: int, count: int) -> list[tuple[int, int]]:
+    """Disjoint ranges at even distances, of which the last reaches `end`."""
+    if length * count >= end - start:
+        return [(start, end)]
+    ends = (start + (end - start) * (number + 1) // count for number in range(count))
+    return [(end - length, end) for end in ends]
+
+
+def _batches(file: FileSet, options: Options, faults: list[RecordError]) -> Generator[list[bytes], None, None]:
+    schema = parsing.Schema.payloads(True, False)
+    with contextlib.closing(native_reading(file, options).start(schema, 0, 1, (), None)) as reader:
+        while step := reader.next():
+            records, _, _, news = step
+            faults += [error for error, _ in news[0]] if news else []
+            if records:
+                yield records
