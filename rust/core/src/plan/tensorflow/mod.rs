@@ -125,7 +125,8 @@ impl Order {
         first: u64,
         marks: Option<Marks>,
     ) -> Result<Reader> {
-        let options = Options { threads: None, memory: MEMORY, mmap: false, skip: false, cache: None };
+        let options =
+            Options { threads: None, memory: MEMORY, mmap: false, skip: false, cache: None, batch_bytes: None };
         let env = options.env(&[], Stop::default());
         let memory = MEMORY / self.cycle.min(self.files.len()).max(1);
         let scans = Options { memory, skip: true, ..options.clone() }.env(&[], env.stop.clone());
