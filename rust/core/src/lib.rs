@@ -5,6 +5,8 @@
 //!               index, order /               \ example, image
 //! ```
 
+#[cfg(any(test, fuzzing))]
+pub mod checks;
 pub mod columns;
 pub mod error;
 mod example;
@@ -21,7 +23,7 @@ mod resync;
 mod simd;
 pub mod storage;
 mod sync;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod testing;
 pub mod write;
 

@@ -12,6 +12,11 @@ pub fn varint(mut value: u64) -> Vec<u8> {
     bytes
 }
 
+/// A length-delimited protobuf field.
+pub fn field(tag: u8, body: &[u8]) -> Vec<u8> {
+    [&[tag][..], &varint(body.len() as u64), body].concat()
+}
+
 /// A TFRecord file of `payloads`.
 pub fn framed<'a>(payloads: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     let mut file = Vec::new();

@@ -80,7 +80,7 @@ impl Dtype {
     }
 
     /// The repeated field that holds such values in a TensorProto.
-    pub(super) fn field(self) -> (u64, Wire) {
+    pub(crate) fn field(self) -> (u64, Wire) {
         match self {
             Self::F32 => (5, Wire::Fixed32),
             Self::F64 => (6, Wire::Fixed64),

@@ -115,11 +115,7 @@ fn any_entry(mut entries: &[u8]) -> Result<Option<(Entry<'_>, &[u8])>, Flaw> {
 mod tests {
     use super::*;
     use crate::order::Random;
-    use crate::testing::varint;
-
-    fn field(tag: u8, body: &[u8]) -> Vec<u8> {
-        [&[tag][..], &varint(body.len() as u64), body].concat()
-    }
+    use crate::testing::field;
 
     #[test]
     fn fast_paths_equal_the_general_one_on_damaged_entries() {

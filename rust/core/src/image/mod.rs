@@ -14,7 +14,7 @@
 mod antialias;
 mod bilinear;
 mod error;
-mod jpeg;
+pub(crate) mod jpeg;
 mod luma;
 mod output;
 mod pixels;

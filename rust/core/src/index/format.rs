@@ -75,7 +75,7 @@ pub(crate) struct FileIndex {
 
 impl FileIndex {
     /// Checks the footer alone, which is enough to count records.
-    pub(super) fn parse(content: Arc<Bytes>) -> Option<Self> {
+    pub fn parse(content: Arc<Bytes>) -> Option<Self> {
         let body = content.len().checked_sub(FOOTER_BYTES).filter(|body| *body >= MAGIC.len())?;
         let footer = content.get(body..content.len());
         let [size, modified, touched, sample, compression, records, bytes, restarts, faults, body_hash, hash] =
@@ -91,7 +91,7 @@ impl FileIndex {
     }
 
     /// Whether the offsets and restart points are intact. It must hold before either is used.
-    pub(super) fn is_sound(&self) -> bool {
+    pub fn is_sound(&self) -> bool {
         *self.sound.get_or_init(|| xxh3_64(self.content.get(0..self.content.len() - FOOTER_BYTES)) == self.body_hash)
     }
 

@@ -50,12 +50,8 @@ fn short(data: &[u8]) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::checks::plain;
     use crate::order::Random;
-
-    fn bit_by_bit(data: &[u8]) -> u32 {
-        let step = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0x82F6_3B78);
-        !data.iter().fold(u32::MAX, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), step))
-    }
 
     #[test]
     fn equals_the_plain_twin_at_every_length_and_alignment() {
@@ -63,7 +59,7 @@ mod tests {
         let data: Vec<u8> = (0..10_000).map(|_| random.next() as u8).collect();
         for len in (0..1100).chain([4095, 4096, 9000]) {
             let part = &data[len % 67..][..len];
-            assert_eq!(crc32c(part), bit_by_bit(part), "{len} bytes");
+            assert_eq!(masked(part).to_le_bytes(), plain::masked_crc(part), "{len} bytes");
         }
     }
 

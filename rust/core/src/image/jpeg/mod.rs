@@ -5,6 +5,8 @@ mod baseline;
 mod segments;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
+#[cfg(all(any(test, fuzzing), target_arch = "x86_64"))]
+pub mod twins;
 
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;

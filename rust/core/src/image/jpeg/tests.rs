@@ -1,5 +1,6 @@
 //! The fast path against the general decoder.
 
+use super::twins::{fast, general};
 use super::*;
 use crate::image::Crop;
 use crate::image::window::SplitMix;
@@ -23,18 +24,6 @@ fn window(bytes: &[u8], crop: Crop, key: u64) -> Window {
     Window::draw(height, width, crop, false, key)
 }
 
-fn fast(decoder: &mut baseline::Decoder, bytes: &[u8], window: &Window, grey: bool) -> Option<Vec<u8>> {
-    let rows: Vec<_> = (0..window.height as usize).collect();
-    let pixels = decoder.decode(&Frame::read(bytes).unwrap(), window, &rows, grey)?;
-    Some(pixels.rows().flatten().copied().collect())
-}
-
-fn general(bytes: &[u8], window: &Window, grey: bool) -> Vec<u8> {
-    let mut buffer = Buffer::default();
-    let pixels = decode_any(bytes, &Frame::read(bytes).unwrap(), window, grey, &mut buffer).unwrap();
-    pixels.rows().flatten().copied().collect()
-}
-
 #[test]
 fn every_window_equals_the_general_decoders() {
     let mut decoder = baseline::Decoder::default();
@@ -42,7 +31,7 @@ fn every_window_equals_the_general_decoders() {
         // One decoder takes the images in turn, so that what one leaves behind would show in the next.
         for bytes in TAKEN {
             let (window, grey) = (window(bytes, if key < 4 { Crop::None } else { ANY_CROP }, key), key % 4 == 0);
-            let expected = can_run().then(|| general(bytes, &window, grey));
+            let expected = can_run().then(|| general(bytes, &window, grey).unwrap());
             assert_eq!(fast(&mut decoder, bytes, &window, grey), expected, "{window:?}");
         }
     }

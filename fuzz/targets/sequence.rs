@@ -1,0 +1,3 @@
+#![no_main]
+
+tfrush_fuzz::target!(SEQUENCE);
