@@ -1,6 +1,6 @@
 //! Schemas, and batches as Python objects.
 
-mod arrays;
+pub mod arrays;
 mod columns;
 mod survey;
 

@@ -1,10 +1,12 @@
 //! Aligned buffers that are reused once their last owner lets go.
 
 mod bytes;
+mod cuda;
 mod pool;
 mod region;
 
 pub(crate) use bytes::mapped_files;
 pub use bytes::{Bytes, View};
+pub use cuda::gpu_memory;
 pub use pool::{Buffer, Pool};
 pub(crate) use region::{Region, SharedBuffer};

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use memmap2::{MmapMut, MmapOptions};
 
+use super::cuda::{Gpu, Pages};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
@@ -18,6 +19,8 @@ const HUGE_PAGE: usize = 2 << 20;
 const STALE: Duration = Duration::from_secs(2);
 /// Spare buffers that are kept however large they are, so that a batch beyond the limit is still reused.
 const ALWAYS_KEPT: usize = 2;
+/// Locking makes every page real, and a larger buffer is likely a batch_size far beyond the data.
+const LOCKED_UP_TO: usize = 1 << 30;
 
 /// A source of [`Buffer`]s. Buffers may outlive it.
 #[derive(Clone)]
@@ -25,22 +28,26 @@ pub struct Pool(Arc<Mutex<Spares>>);
 
 struct Spares {
     /// Oldest first.
-    maps: Vec<(MmapMut, Instant)>,
+    maps: Vec<(Pages, Instant)>,
     bytes: usize,
     limit: usize,
+    /// Fresh buffers are registered with it.
+    gpu: Option<Gpu>,
 }
 
 impl Spares {
-    fn remove(&mut self, at: usize) -> MmapMut {
+    fn remove(&mut self, at: usize) -> Pages {
         let (map, _) = self.maps.remove(at);
         self.bytes -= map.len();
         map
     }
 
     /// The caller unmaps these after releasing the lock.
-    fn surplus(&mut self, now: Instant) -> Vec<MmapMut> {
+    fn surplus(&mut self, now: Instant) -> Vec<Pages> {
+        // Unregistering may wait for the GPU, so only the limit is a reason for that.
+        let patience = if self.gpu.is_some() { Duration::MAX } else { STALE };
         let mut surplus = Vec::new();
-        while self.maps.len() > ALWAYS_KEPT && (self.bytes > self.limit || now - self.maps[0].1 > STALE) {
+        while self.maps.len() > ALWAYS_KEPT && (self.bytes > self.limit || now - self.maps[0].1 > patience) {
             surplus.push(self.remove(0));
         }
         surplus
@@ -50,7 +57,18 @@ impl Spares {
 impl Pool {
     /// A pool that keeps about `limit` bytes of spare buffers at most.
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Mutex::new(Spares { maps: Vec::new(), bytes: 0, limit })))
+        Self::for_gpu(limit, None)
+    }
+
+    /// A pool whose buffers a CUDA device can read directly. With no driver or no such device, it is an ordinary one.
+    ///
+    /// Whoever starts a copy from a buffer holds that buffer until the copy has finished.
+    pub fn page_locked(limit: usize, ordinal: u16) -> Self {
+        Self::for_gpu(limit, Gpu::open(ordinal))
+    }
+
+    fn for_gpu(limit: usize, gpu: Option<Gpu>) -> Self {
+        Self(Arc::new(Mutex::new(Spares { maps: Vec::new(), bytes: 0, limit, gpu })))
     }
 
     /// A 64-byte aligned buffer with arbitrary content.
@@ -68,10 +86,11 @@ impl Pool {
         let mut spares = lock(&self.0);
         // The newest fit is the likeliest to be in cache.
         let spare = spares.maps.iter().rposition(|(map, _)| fits.contains(&map.len())).map(|at| spares.remove(at));
+        let gpu = spares.gpu.filter(|_| size <= LOCKED_UP_TO);
         drop(spares);
         let map = match spare {
             Some(map) => map,
-            None => fresh(size).ok_or_else(out_of_memory)?,
+            None => Pages::new(fresh(size).ok_or_else(out_of_memory)?, gpu),
         };
         Ok(Buffer { memory: Memory::Pages { map: Some(map), home: Arc::downgrade(&self.0) }, len })
     }
@@ -96,7 +115,7 @@ pub struct Buffer {
 
 enum Memory {
     Heap { heap: Box<[u8]>, start: usize },
-    Pages { map: Option<MmapMut>, home: Weak<Mutex<Spares>> },
+    Pages { map: Option<Pages>, home: Weak<Mutex<Spares>> },
 }
 
 impl Buffer {

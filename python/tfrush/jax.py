@@ -1,0 +1,161 @@
+"""tfrush for JAX."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ._arrays import RaggedArray
+from ._dataset import Dataset
+from ._dataset.options import integer
+from ._extras import needs
+from ._loading.ahead import Transfer
+from ._loading.loader import Loader
+from ._loading.shares import Shard, batch_pool, checked
+from ._loading.tree import Array, map_arrays, map_together, plain
+from ._native.devices import Pool
+
+with needs("jax"):
+    import jax
+    import jax.experimental
+    from jax.sharding import NamedSharding, PartitionSpec, Sharding
+
+__all__ = ["loader"]
+
+# So that a batch can be an argument of a jitted function.
+with contextlib.suppress(ValueError):  # The user has registered it already.
+    jax.tree_util.register_pytree_node(
+        RaggedArray, lambda rows: ((rows.values, rows.row_splits), None), lambda _, parts: RaggedArray._trusted(*parts)
+    )
+
+
+def loader(ds: Dataset, sharding: Any = None, *, depth: int = 2) -> Loader:
+    """`ds` as `jax.Array`s that wait on a device or a mesh.
+
+    In a program of several processes, a Dataset that has no `shard` gives each process its share, and `batch_size`
+    is that of one process. Without `jax_enable_x64`, 64-bit columns become 32-bit, and a value that does not fit is
+    an OverflowError. Bytes stay on the host.
+
+    Args:
+        ds: A tfrush Dataset.
+        sharding: A `jax.Device`, or a sharding such as `NamedSharding(mesh, PartitionSpec("data"))` for every column.
+            By default, JAX's default device.
+        depth: How many batches wait there.
+
+    Returns:
+        An iterable with `len`, `epoch`, `set_epoch`, `state_dict` and `load_state_dict`.
+    """
+    ds, depth = checked(ds), integer("depth", depth, 1, 1 << 16)
+    if sharding is None:
+        device = _default_device()
+    elif isinstance(sharding, Sharding):
+        device = min(sharding.addressable_devices, key=lambda device: device.id)
+    elif isinstance(sharding, jax.Device):
+        device = sharding
+    else:
+        raise TypeError(f"sharding must be a jax.Device or a jax.sharding.Sharding, not {sharding!r}")
+    shard: Shard = jax.process_index(), jax.process_count()
+    if _spans_processes(sharding):
+        shard = _process_shard(sharding)
+        if shard[1] > 1 and not ds._options.full_batches:
+            raise ValueError("the processes of one mesh need equal batches: give drop_remainder=True or pad_remainder")
+    pool = batch_pool(ds, device.local_hardware_id if device.platform in ("gpu", "cuda") else None)
+    return Loader(ds, _DeviceTransfer(sharding, device, pool), pool, depth, lambda: shard if shard[1] > 1 else None)
+
+
+def _default_device() -> Any:
+    chosen = jax.config.jax_default_device
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+
+
+def _spans_processes(sharding: Any) -> bool:
+    return isinstance(sharding, Sharding) and not sharding.is_fully_addressable
+
+
+def _process_shard(sharding: Any) -> Shard:
+    """Processes that hold the same rows of a batch, as under model parallelism, read the same records."""
+    if not isinstance(sharding, NamedSharding) or any(sharding.spec[1:]):
+        raise ValueError(f"across processes, only a NamedSharding of the first axis is supported, not {sharding!r}")
+    rows = defaultdict(set)
+    for device, (index,) in _trimmed(sharding, 1).devices_indices_map((sharding.mesh.size,)).items():
+        rows[device.process_index].add(index.start or 0)
+    shares = sorted({tuple(sorted(starts)) for starts in rows.values()})
+    return shares.index(tuple(sorted(rows[jax.process_index()]))), len(shares)
+
+
+@functools.lru_cache(maxsize=64)
+def _trimmed(sharding: Any, rank: int) -> Any:
+    """The sharding of the first `rank` axes."""
+    if not isinstance(sharding, NamedSharding) or len(sharding.spec) <= rank:
+        return sharding
+    return NamedSharding(sharding.mesh, PartitionSpec(*sharding.spec[:rank]), memory_kind=sharding.memory_kind)
+
+
+def _narrowed(array: Array, name: str, pool: Pool) -> Array:
+    """`array` in the type that JAX would give it. JAX itself lets values wrap around."""
+    array = plain(array)
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    if dtype == array.dtype:
+        return array
+    narrow = pool.take(array.size * dtype.itemsize).view(dtype).reshape(array.shape)
+    with np.errstate(over="ignore"):
+        np.copyto(narrow, array, casting="unsafe")
+    lost = np.isinf(narrow) != np.isinf(array) if dtype.kind in "fc" else narrow != array
+    if lost.any():
+        raise OverflowError(
+            f"batch{name} holds {array[lost].flat[0]}, which does not fit JAX's {dtype}: set jax_enable_x64, "
+            "or reduce the values in a map"
+        )
+    return narrow
+
+
+class _HostTransfer(Transfer):
+    """Only narrows, for a consumer that places the arrays itself."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def send(self, element: Any) -> tuple[Any, None]:
+        return map_arrays(lambda array, name, _: _narrowed(array, name, self._pool), element), None
+
+
+class _DeviceTransfer(Transfer):
+    def __init__(self, sharding: Any, default_device: Any, pool: Pool) -> None:
+        self._sharding, self._default_device, self._pool = sharding, default_device, pool
+        # JAX keeps this per thread, as it does the default device.
+        self._x64 = jax.config.jax_enable_x64
+
+    def send(self, element: Any) -> tuple[Any, None]:
+        enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        with enable_x64(self._x64), jax.default_device(self._default_device):
+            return map_together(self._put, self._placed, element), None
+
+    def _placed(self, array: Array, name: str, whole: bool) -> tuple[Array, Any]:
+        sharding = self._sharding
+        if isinstance(sharding, Sharding):
+            if not whole and _spans_processes(sharding):
+                raise ValueError(f"batch{name} has no fixed shape, which a mesh of several processes needs: use Padded")
+            # The parts of a ragged or sparse column have no batch axis, so every device gets them whole.
+            sharding = _trimmed(sharding, array.ndim if whole else 0)
+            try:
+                if sharding.is_fully_addressable:
+                    sharding.shard_shape(array.shape)
+            except ValueError as error:
+                raise ValueError(
+                    f"batch{name} has the shape {array.shape}, which {sharding} does not divide: use a batch_size that "
+                    "it divides, with drop_remainder=True or pad_remainder"
+                ) from error
+        return _narrowed(array, name, self._pool), sharding
+
+    def _put(self, placed: list[tuple[Array, Any]]) -> list[Any]:
+        if _spans_processes(self._sharding):
+            results = [jax.make_array_from_process_local_data(sharding, array) for array, sharding in placed]
+        else:
+            shardings = None if self._sharding is None else [sharding for _, sharding in placed]
+            results = jax.device_put([array for array, _ in placed], shardings)
+        # The host memory may go after this. It cannot wait till later, when the consumer may have donated the arrays.
+        return list(jax.block_until_ready(results))

@@ -1,0 +1,57 @@
+"""The loader, which needs no worker processes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._dataset import Dataset
+from .._dataset.options import integer
+from .._extras import needs
+from .._loading.loader import Loader
+from .._loading.shares import Shard, batch_pool, checked
+from ._tensors import CudaTransfer, PlainTransfer
+
+with needs("torch"):
+    import torch
+
+
+def loader(ds: Dataset, device: Any = None, *, depth: int = 2) -> Loader:
+    """`ds` as tensors that wait on the device. It takes the place of a `DataLoader`, and has no worker processes.
+
+    Under `torch.distributed`, a Dataset that has no `shard` gives each rank its share. With `drop_remainder` or
+    `pad_remainder`, all ranks take equally many steps. Bytes stay on the host.
+
+    Args:
+        ds: A tfrush Dataset.
+        device: By default torch's default device if that is not the CPU, else the current CUDA device, else the CPU.
+        depth: How many batches wait on a CUDA device.
+
+    Returns:
+        An iterable with `len`, `epoch`, `set_epoch`, `state_dict` and `load_state_dict`.
+    """
+    ds, depth, device = checked(ds), integer("depth", depth, 1, 1 << 16), _resolved(device)
+    if device.type != "cuda":
+        return Loader(ds, PlainTransfer(device), batch_pool(ds, None), 0, distributed_shard)
+    pool = batch_pool(ds, device.index)
+    return Loader(ds, CudaTransfer(device, pool), pool, depth, distributed_shard)
+
+
+def _resolved(device: Any) -> Any:
+    if device is None:
+        device = torch.get_default_device()
+        device = "cuda" if device.type == "cpu" and torch.cuda.is_available() else device
+    device = torch.device(device)
+    if device.type != "cuda":
+        return device
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (device.index or 0) >= count:
+        known = ", ".join(["cpu", *(f"cuda:{index}" for index in range(count))])
+        raise ValueError(f"there is no device {device}; torch has {known}")
+    return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+
+
+def distributed_shard() -> Shard | None:
+    """This process's rank and world, if it has any."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return None
