@@ -5,9 +5,11 @@ import numpy as np
 
 from .reading import Source
 
-__all__ = ["Column", "Layout", "Schema", "Survey"]
+__all__ = ["Column", "Layout", "Schema", "Survey", "encode_png"]
 
 _Shape = bytes | Sequence[int | bytes]
+
+def encode_png(pixels: np.ndarray[Any, np.dtype[np.uint8]]) -> bytes: ...
 
 @final
 class Layout:

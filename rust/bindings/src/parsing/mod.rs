@@ -2,6 +2,7 @@
 
 pub mod arrays;
 mod columns;
+mod png;
 mod survey;
 
 use std::sync::Arc;
@@ -92,6 +93,7 @@ fn payloads(py: Python<'_>, values: Vec<Value>) -> PyResult<Bound<'_, PyAny>> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(png::encode_png, module)?)?;
     module.add_class::<Column>()?;
     module.add_class::<Layout>()?;
     module.add_class::<Schema>()?;

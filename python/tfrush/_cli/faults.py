@@ -1,0 +1,72 @@
+"""Finding and listing faulty records."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from .._errors import ParseError, RecordError
+from .._specs import Fixed, Image, Ragged, Spec, Steps
+from . import console
+from .features import holds_images, per_step, surveyed
+from .inputs import Inputs, OnFault, elements
+from .progress import Progress
+
+
+def add_decode(parser: argparse.ArgumentParser) -> None:
+    """The flag for the check of `decode`."""
+    parser.add_argument(
+        "--decode",
+        action="store_true",
+        help="also take records that are no valid Example, or hold a broken image, as faults",
+    )
+
+
+def describe(fault: RecordError) -> dict[str, Any]:
+    """A fault, for --json."""
+    kind = "parse" if isinstance(fault, ParseError) else "corrupt"
+    place = {"path": fault.path, "record": fault.record, "offset": fault.offset, "end": fault.end}
+    return {"kind": kind, **place, "message": str(fault)}
+
+
+class Faults:
+    """Prints each fault that it is called with, or keeps it for --json."""
+
+    def __init__(self, wants_json: bool) -> None:
+        self.count = 0
+        self.paths: set[str | None] = set()
+        self.described: list[dict[str, Any]] = []
+        self._wants_json = wants_json
+
+    def __call__(self, fault: RecordError) -> None:
+        self.count += 1
+        self.paths.add(fault.path)
+        if self._wants_json:
+            return self.described.append(describe(fault))
+        lost = (
+            "the rest of the stream" if fault.end is None else console.plural(fault.end - (fault.offset or 0), "byte")
+        )
+        console.say(f"{console.short(str(fault))} [{lost} lost]")
+
+
+def decode(inputs: Inputs, on_fault: OnFault) -> int:
+    """Parses every feature and decodes every image. Returns the number of records that are not faulty."""
+    specs = _lenient_specs(inputs)
+    if not specs:
+        return sum(map(len, inputs.batches("checking", on_fault)))
+    with Progress("decoding", unit="records") as progress:
+        for batch in elements(inputs.dataset(specs, batch_size=inputs.batch_size()), on_fault):
+            progress.done += len(next(iter(batch.values())))
+    return int(progress.done)
+
+
+def _lenient_specs(inputs: Inputs) -> dict[str, Spec]:
+    """They take lists of any length, since the sample may not have shown every length."""
+    specs: dict[str, Spec] = {}
+    for feature in surveyed(inputs, "--decode").features:
+        step = per_step(feature.spec)
+        if step is not None and len(feature.kinds) == 1:
+            is_image = holds_images(feature) and isinstance(step, Fixed) and not step.shape
+            spec = Image(8, key=feature.key) if is_image else Ragged(step.dtype, key=feature.key)
+            specs[feature.name] = Steps(spec) if feature.is_list else spec
+    return specs

@@ -1,0 +1,49 @@
+"""Builds the indexes that len(), shuffles and random access need, ahead of their first use.
+
+They go to the cache folder, which the environment variable TFRUSH_CACHE sets.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+
+from .._dataset.options import cache_folder
+from .._write.files import is_url
+from . import console
+from .arguments import UsageError, add_files
+from .count import tally
+from .inputs import Inputs
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_files(parser)
+    parser.add_argument(
+        "--beside", action="store_true", help="keep each index beside its file, hidden, to be shared or copied with it"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    inputs = Inputs.of(arguments)
+    inputs.refuse_pipes("an index")
+    if arguments.beside and any(map(is_url, inputs.paths)):
+        raise UsageError("--beside needs files on this machine; without it, a URL's index goes to the cache folder")
+    folder = None if arguments.beside else _writable_cache()
+    counts = inputs.counts("indexing", beside=arguments.beside)
+    indexed = f"{console.plural(sum(counts), 'record')} of {console.plural(len(counts), 'file')}"
+    place = "beside the data" if folder is None else f"in {folder}"
+    console.result(arguments.json, tally(inputs, counts) | {"cache": folder}, f"Indexed {indexed}, {place}.")
+
+
+def _writable_cache() -> str:
+    """Reading does without a cache, but this command would then do nothing."""
+    cure = "set TFRUSH_CACHE to a folder that can be written, or use --beside"
+    if (folder := cache_folder()) is None:
+        raise UsageError(f"there is no cache folder: {cure}")
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"{folder}: {error.strerror}: {cure}") from None
+    return folder

@@ -1,0 +1,140 @@
+"""Finding the files to pack."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._errors import Error
+from ..._export.folder import MANIFEST
+from ..._files import expand, is_data_name, list_names
+from ..._specs import Spec
+from ..._write.files import is_url
+from .. import console
+from ..arguments import UsageError
+from ..outputs import local, names_in
+
+_KINDS = {
+    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif", ".png"), "images"),
+    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
+    ".npy": ".npy",
+    ".npz": ".npz",
+}
+_SIGNATURES = {b"\xff\xd8\xff": "images", b"\x89PNG": "images", b"PAR1": "Parquet", b"\x93NUMPY": ".npy"}
+
+
+class Entry(NamedTuple):
+    """A file, and the folder through which it was found: its own, if it was named itself."""
+
+    path: str
+    root: str
+
+    @property
+    def parts(self) -> list[str]:
+        """The names that lead from the root to the file."""
+        return self.path[len(self.root) :].strip("/").split("/")
+
+
+class Found(NamedTuple):
+    """Files of one kind: "images", "Parquet", ".npy", ".npz" or "exported"."""
+
+    kind: str
+    entries: list[Entry]
+    storage_options: Mapping[str, Any] | None
+
+
+class Rows(abc.ABC):
+    """What becomes the records.
+
+    Attributes:
+        count: How many there are.
+        classes: The names that `labels` number.
+        skipped: The files that have been left out.
+    """
+
+    count: int
+    classes: list[str] | None = None
+    labels: NDArray[np.int64] | None = None
+    skipped: list[str]
+
+    @abc.abstractmethod
+    def batches(self, members: NDArray[np.bool_]) -> Iterator[dict[str, Any]]:
+        """The columns of the rows at which `members` is true."""
+
+    @abc.abstractmethod
+    def stored_specs(self) -> dict[str, Spec]:
+        """How to store them."""
+
+    def read_specs(self) -> dict[str, Spec]:
+        """How to read them back."""
+        return self.stored_specs()
+
+
+def find(sources: list[str], options: Mapping[str, Any] | None) -> Found:
+    """The files in and below `sources`, in a fixed order."""
+    by_kind: dict[str | None, dict[str, Entry]] = collections.defaultdict(dict)
+    for source in sources:
+        for kind, entry in _entries(source, options):
+            by_kind[kind].setdefault(entry.path, entry)
+    others = [os.path.basename(path) for path in by_kind.pop(None, ())]
+    if not by_kind:
+        instead = f", only {console.some(others, 3)}" if others else ""
+        raise Error(f"found no JPEG, PNG, .npy, .npz or Parquet files{instead}")
+    if len(by_kind) > 1:
+        found = " and ".join(f"{kind} ({console.short(next(iter(paths)))})" for kind, paths in by_kind.items())
+        raise UsageError(f"found {found}: name one kind, with a glob such as 'data/**/*.jpg'")
+    if others:
+        console.warn(f"left out {console.plural(len(others), 'file')} of another kind: {console.some(others, 3)}")
+    ((kind, entries),) = by_kind.items()
+    return Found(str(kind), list(entries.values()), options)
+
+
+def _entries(source: str, options: Mapping[str, Any] | None) -> Iterator[tuple[str | None, Entry]]:
+    root = source.rstrip("/") if is_url(local(source)) else os.path.abspath(local(source))
+    if not source or not _is_folder(root, options):
+        paths = expand(source, options)
+        # The folders that a glob's wildcards match are below its root.
+        root = os.path.commonprefix([os.path.dirname(path) + "/" for path in paths]).rpartition("/")[0]
+        yield from ((_kind(path), Entry(path, root)) for path in paths)
+    elif os.path.exists(os.path.join(root, MANIFEST)):
+        yield "exported", Entry(root, root)
+    else:
+        yield from ((_kind(path), Entry(path, root)) for path in _walk(root, options, frozenset()))
+
+
+def _is_folder(path: str, options: Mapping[str, Any] | None) -> bool:
+    if not is_url(path):
+        return os.path.isdir(path)
+    has_wildcard = any(character in path for character in "*?[")
+    is_file = os.path.splitext(path)[1].lower() in _KINDS or path.lower().startswith("http")
+    return not is_file and not has_wildcard and bool(names_in(path, options))
+
+
+def _walk(folder: str, options: Mapping[str, Any] | None, above: frozenset[str]) -> Iterator[str]:
+    """It follows links, except those that lead back up."""
+    real = folder if is_url(folder) else os.path.realpath(folder)
+    for name in () if real in above else list_names(folder, options):
+        path = os.path.join(folder, name)
+        if name.startswith(".") or name in ("__MACOSX", "_temporary", "_delta_log", "Thumbs.db", "desktop.ini"):
+            continue
+        if _is_folder(path, options):
+            yield from _walk(path, options, above | {real})
+        # Cameras start some images' names with "_".
+        elif is_data_name(name) or os.path.splitext(name)[1].lower() in _KINDS:
+            yield path
+
+
+def _kind(path: str) -> str | None:
+    """By its suffix, or else its first bytes."""
+    kind = _KINDS.get(os.path.splitext(path)[1].lower())
+    if kind is not None or not os.path.isfile(path):
+        return kind
+    with open(path, "rb") as file:
+        start = file.read(8)
+    return next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), None)
