@@ -10,6 +10,7 @@ from .._files import Files, expand
 from .dataset import Dataset, Features, check_mix_options, resolve_features
 from .options import Options, ReadOptions
 from .sources import FileSet, Ingredient, Mix
+from .transforms import Rearrange
 
 
 def _open(files: Files, options: ReadOptions) -> tuple[FileSet, Options]:
@@ -75,6 +76,7 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], **options: Unpack
     if not (all(share >= 0 for share in shares) and 0 < total < math.inf):
         raise ValueError(f"weights must be finite, not negative and not all 0, not {shares}")
     ingredients = []
+    nesting = tuple(each for each in getattr(inputs[0], "_transforms", ()) if isinstance(each, Rearrange))
     for number, (dataset, share) in enumerate(zip(inputs, shares, strict=True)):
         if not isinstance(dataset, Dataset) or not isinstance(dataset._source, FileSet):
             raise TypeError(f"input {number} of the mix must be a Dataset of files, not {dataset!r}")
@@ -83,9 +85,10 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], **options: Unpack
             raise ValueError(f"input {number} of the mix has a batch_size or a shard: give those to mix instead")
         if dataset._specs != inputs[0]._specs:
             raise ValueError(f"input {number} of the mix has other specs than input 0: they must share them")
-        if dataset._transforms:
+        if dataset._transforms != nesting:
             raise ValueError(f"input {number} of the mix has its own map or select: apply those to the mix instead")
         ingredients.append(Ingredient(dataset._source, own.shuffle, own.seed, dataset.epoch, share / total))
     check_mix_options(options)
     on_error = "skip" if all(dataset._options.skips for dataset in inputs) else "raise"
-    return Dataset(Mix(tuple(ingredients)), inputs[0]._specs, Options(epochs=None, on_error=on_error).replace(options))
+    checked = Options(epochs=None, on_error=on_error).replace(options)
+    return Dataset(Mix(tuple(ingredients)), inputs[0]._specs, checked, nesting)

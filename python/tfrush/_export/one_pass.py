@@ -67,7 +67,7 @@ class OnePass:
         if self.is_free:
             known = sum(row_bytes(spec) or 0 for spec in self.features.values())
             # The reader cannot foresee how far an image expands.
-            most = 16 if any(_is_unsized_image(spec) for spec in self.features.values()) else _MOST_ROWS
+            most = 16 if any(expands(spec) for spec in self.features.values()) else _MOST_ROWS
             rows = min(_BATCH_BYTES // (known + 1) + 1, most)
             sizes = {"batch_size": rows, "drop_remainder": False}
             options = dataclasses.replace(dataset._options.replace(sizes), batch_bytes=_BATCH_BYTES)
@@ -126,12 +126,10 @@ def _fill(spec: specs.Spec) -> Any:
     return (fill or b"") if spec.dtype.hasobject else 0 if fill is None else fill
 
 
-def _is_unsized_image(spec: specs.Spec) -> bool:
-    return (
-        isinstance(spec.spec, specs.Image)
-        if isinstance(spec, specs.Steps)
-        else isinstance(spec, specs.Image) and not spec.size
-    )
+def expands(spec: specs.Spec) -> bool:
+    """Whether it decompresses its rows to a size that is not known beforehand."""
+    step = spec.spec if isinstance(spec, specs.Steps) else spec
+    return row_bytes(spec) is None and isinstance(step, specs.Image | specs.DeepPng | specs.Encoded)
 
 
 def row_bytes(spec: specs.Spec) -> int | None:
@@ -139,7 +137,7 @@ def row_bytes(spec: specs.Spec) -> int | None:
     if spec.dtype.hasobject:
         return None
     match spec:
-        case specs.Fixed() | specs.Raw() | specs.Tensor() if (sizes := known_sizes(spec.shape)) is not None:
+        case specs.Fixed() | specs.Raw() | specs.Tensor() | specs.DeepPng() if (sizes := known_sizes(spec.shape)) is not None:
             return math.prod(sizes) * spec.dtype.itemsize
         case specs.Padded(length=int(length)):
             return length * (spec.dtype.itemsize + (spec.mask is not None))

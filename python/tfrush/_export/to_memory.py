@@ -28,7 +28,7 @@ from .._specs.arguments import known_sizes
 from .._specs.layouts import encoded
 from .free_memory import free_memory
 from .layouts import build
-from .one_pass import OnePass, columns_of, filled, gather, outline, row_bytes, rows_in
+from .one_pass import OnePass, columns_of, expands, filled, gather, outline, row_bytes, rows_in
 
 # The reader's columns are made of these, and the last of each is only partly used.
 _HUGE_PAGE = 2 << 20
@@ -101,7 +101,7 @@ def _least_record(features: dict[str, specs.Spec]) -> int:
 def _is_unbounded(spec: specs.Spec) -> bool:
     """Whether few stored bytes can make a large row."""
     step = spec.spec if isinstance(spec, specs.Steps) else spec
-    return row_bytes(spec) is None and isinstance(step, specs.Image | specs.Padded | specs.FixedLenSequenceFeature)
+    return expands(spec) or (row_bytes(spec) is None and isinstance(step, specs.Padded | specs.FixedLenSequenceFeature))
 
 
 def _count(dataset: Dataset) -> int:

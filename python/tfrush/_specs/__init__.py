@@ -1,6 +1,7 @@
 """Specs: how each feature is stored, and what to make of it."""
 
 from .base import Spec
+from .encoded import DeepPng, Encoded
 from .features import Fixed, Padded, Ragged, Raw, Tensor
 from .images import CenterCrop, Image, RandomCrop
 from .schema import compile_schema, normalize, output_names
@@ -9,6 +10,8 @@ from .tf_io import FixedLenSequenceFeature, RaggedFeature, SparseFeature, VarLen
 
 __all__ = [
     "CenterCrop",
+    "DeepPng",
+    "Encoded",
     "Fixed",
     "FixedLenSequenceFeature",
     "Image",

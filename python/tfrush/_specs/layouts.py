@@ -10,6 +10,7 @@ from .._native.parsing import Column, Layout
 from . import arguments
 from .arguments import BYTES, Shape
 from .base import Key, Spec
+from .encoded import DeepPng, Encoded
 from .features import Fixed, Padded, Ragged, Raw, Tensor
 from .images import CenterCrop, Image, RandomCrop
 from .steps import Steps
@@ -55,6 +56,8 @@ def _layouts(spec: Spec, view: int) -> list[Layout]:
         case Padded():
             padding = (_type(spec), (), _fill(spec.fill, spec.dtype), spec.length, spec.multiple_of, spec.truncate)
             return [Layout.padded(*padding, False), *(Layout.padded(*padding, True) for _ in spec._companions())]
+        case Encoded():
+            return [Layout.encoded(_layout(spec.strings), _layouts(spec.item, view)[0], spec.zlib)]
     return [_layout(spec)]
 
 
@@ -71,6 +74,8 @@ def _layout(spec: Spec) -> Layout:
             return Layout.raw(str(dtype), dtype.itemsize, swap, _shape(spec.shape), spec.stack)
         case Tensor():
             return Layout.tensor(_type(spec), spec.shape, spec.stack)
+        case DeepPng(shape=(height, width, channels)):
+            return Layout.deep_png(spec.dtype.kind == "f", None if height < 0 else (height, width), channels)
         case Ragged():
             return Layout.ragged(_type(spec), [("UniformRowLength", size) for size in spec.shape])
         case RaggedFeature():

@@ -66,10 +66,14 @@ def signature(
 def _form(spec: _specs.Spec) -> _Form:
     dtype = output_dtype(spec)
     match spec:
-        case _specs.Fixed() | _specs.Raw() | _specs.Tensor():
+        case _specs.Fixed() | _specs.Raw() | _specs.Tensor() | _specs.DeepPng():
             return _dense(dtype, spec.shape if isinstance(spec.shape, tuple) else None, spec.stack)
         case _specs.Image():
             return _dense(dtype, spec._shape(), spec.stack)
+        case _specs.Encoded():
+            outer, item = _form(spec.strings), _dense(dtype, spec.shape, stack=False)
+            ragged = len(outer.dims) + item.ragged if outer.dims and item.listed else outer.ragged
+            return _Form(dtype, (*outer.dims, *_dims(spec.shape)), ragged) if outer.dims else item
         case _specs.Ragged():
             return _Form(dtype, (None, *spec.shape), ragged=1)
         case _specs.RaggedFeature():

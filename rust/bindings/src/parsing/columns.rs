@@ -144,6 +144,16 @@ impl Layout {
     }
 
     #[staticmethod]
+    fn encoded(strings: &Self, item: &Self, zlib: bool) -> Self {
+        Self(core::Layout::encoded(strings.0.clone(), item.0.clone(), zlib))
+    }
+
+    #[staticmethod]
+    fn deep_png(is_float: bool, size: Option<(usize, usize)>, channels: usize) -> Self {
+        Self(core::Layout::deep_png(is_float, size, channels))
+    }
+
+    #[staticmethod]
     fn var_len(dtype: &str) -> PyResult<Self> {
         Ok(Self(core::Layout::var_len(dtype_named(dtype)?)))
     }

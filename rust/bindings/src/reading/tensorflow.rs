@@ -52,7 +52,14 @@ pub struct Order {
 #[pymethods]
 impl Order {
     #[new]
-    fn new(paths: Vec<PathBuf>, compression: &str, cycle: usize, reshuffle_files: bool, calls: Vec<Call>, features: Vec<(Vec<u8>, String)>) -> PyResult<Self> {
+    fn new(
+        paths: Vec<PathBuf>,
+        compression: &str,
+        cycle: usize,
+        reshuffle_files: bool,
+        calls: Vec<Call>,
+        features: Vec<(Vec<u8>, String)>,
+    ) -> PyResult<Self> {
         let known = [Compression::None, Compression::Gzip, Compression::Zlib];
         let Some(compression) = known.into_iter().find(|known| known.name() == compression) else {
             return Err(PyValueError::new_err(format!("unknown compression {compression:?}")));
@@ -68,7 +75,13 @@ impl Order {
         Ok(Reader::new(detached(schema.py(), |_| self.core.columns(core, size))?, schema.unbind()))
     }
 
-    fn records(&self, payloads: Bound<'_, Schema>, check: Option<&Schema>, size: u64, first: u64) -> PyResult<(Reader, Marks)> {
+    fn records(
+        &self,
+        payloads: Bound<'_, Schema>,
+        check: Option<&Schema>,
+        size: u64,
+        first: u64,
+    ) -> PyResult<(Reader, Marks)> {
         let check = check.map(|schema| Arc::clone(&schema.core));
         let (reader, core) = detached(payloads.py(), |_| self.core.records(check, size, first))?;
         Ok((Reader::new(reader, payloads.unbind()), Marks { core }))

@@ -162,6 +162,12 @@ impl Decoder {
         outcome.unwrap_or_else(|_| Err(ImageError::broken(header.format, "the decoder gave up on it")))
     }
 
+    /// The samples of a PNG that [`header`] has accepted, and whether each takes two bytes, the high one first.
+    pub fn png_samples(&mut self, bytes: &[u8]) -> Result<(&[u8], bool), ImageError> {
+        let (samples, frame, _) = png::samples(bytes, &mut self.decoded)?;
+        Ok((samples, frame.bit_depth == ::png::BitDepth::Sixteen))
+    }
+
     fn run(
         &mut self,
         bytes: &[u8],

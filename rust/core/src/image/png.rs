@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, ErrorKind};
 
-use png::{BitDepth, ColorType, Compression, Decoder, DecodingError, Encoder, Info, Transformations};
+use png::{BitDepth, ColorType, Compression, Decoder, DecodingError, Encoder, Info, OutputInfo, Transformations};
 
 use super::luma::{self, Linear};
 use super::pixels::{Buffer, Pixels, pack};
@@ -50,8 +50,11 @@ fn chunks(bytes: &[u8]) -> impl Iterator<Item = (&[u8; 4], &[u8])> {
     })
 }
 
-/// The window's pixels, with alpha if the image has any: grey if the image is grey or `grey` is set, otherwise RGB.
-pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buffer) -> Result<Pixels<'a>, ImageError> {
+/// The samples as they are stored, with palettes and depths below 8 bits expanded; their layout; and their gamma.
+pub fn samples<'a>(
+    bytes: &[u8],
+    buffer: &'a mut Buffer,
+) -> Result<(&'a mut [u8], OutputInfo, Option<u32>), ImageError> {
     let mut decoder = Decoder::new(Cursor::new(bytes));
     decoder.ignore_checksums(false);
     decoder.set_transformations(Transformations::EXPAND);
@@ -64,11 +67,16 @@ pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buf
     if (frame.width, frame.height) != reader.info().size() {
         return Err(ImageError::broken(Format::Png, "its first frame does not fill it"));
     }
+    Ok((data, frame, gamma(reader.info())))
+}
 
+/// The window's pixels, with alpha if the image has any: grey if the image is grey or `grey` is set, otherwise RGB.
+pub fn decode<'a>(bytes: &[u8], window: &Window, grey: bool, buffer: &'a mut Buffer) -> Result<Pixels<'a>, ImageError> {
+    let (data, frame, gamma) = samples(bytes, buffer)?;
     let sixteen_bits = frame.bit_depth == BitDepth::Sixteen;
     let mut channels = frame.color_type.samples();
     if grey && channels >= 3 {
-        let linear = gamma(reader.info()).and_then(|gamma| Linear::new(gamma, sixteen_bits));
+        let linear = gamma.and_then(|gamma| Linear::new(gamma, sixteen_bits));
         to_grey(data, channels == 4, sixteen_bits, linear.as_ref());
         channels -= 2;
     } else if sixteen_bits {

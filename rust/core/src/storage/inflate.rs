@@ -97,6 +97,28 @@ impl Inflater {
     }
 }
 
+/// Appends the content of a zlib stream, which may have at `most` this many bytes, or says what is wrong with it.
+pub(crate) fn inflate_whole(mut input: &[u8], most: usize, out: &mut Vec<u8>) -> Result<(), String> {
+    const NO_MEMORY: &str = "there is no memory for it";
+    let (mut inflater, start) = (Inflater::new(Compression::Zlib).ok_or(NO_MEMORY)?, out.len());
+    loop {
+        let (end, done) = (out.len(), out.len() - start);
+        let room = (4 * input.len() + done + 1024).min(most - done + 1);
+        out.try_reserve(room).map_err(|_| NO_MEMORY)?;
+        out.resize(end + room, 0);
+        let Progress { consumed, produced, state } = inflater.run(input, &mut out[end..], false);
+        out.truncate(end + produced);
+        input = &input[consumed..];
+        match state {
+            _ if done + produced > most => return Err("it holds more".to_owned()),
+            State::Ended => return Ok(()),
+            State::Damaged(reason) => return Err(format!("it is damaged: {reason}")),
+            _ if consumed + produced == 0 => return Err("it is cut short".to_owned()),
+            _ => {}
+        }
+    }
+}
+
 impl Drop for Inflater {
     fn drop(&mut self) {
         // SAFETY: the stream is initialised and is not used again.

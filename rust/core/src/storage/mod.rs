@@ -11,5 +11,6 @@ pub use compression::Compression;
 pub use file::DataFile;
 pub(crate) use file::{OpenFile, Stamp};
 pub(crate) use foreign::describe_foreign;
+pub(crate) use inflate::inflate_whole;
 pub(crate) use stream::{Restart, Stream, StreamError, WINDOW};
 pub(crate) use system::open_file_limit;

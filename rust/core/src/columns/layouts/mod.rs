@@ -1,6 +1,8 @@
 //! The second pass: one decoder for each kind of spec, over a column of cells.
 
 mod arrays;
+mod depth;
+mod encoded;
 mod fixed;
 mod image;
 mod lists;

@@ -35,7 +35,9 @@ impl Stream for Repeat {
     fn next(&mut self, most: usize, passing: bool) -> Item {
         while let Some(input) = &mut self.input {
             match input.next(most, passing) {
-                Item::End => self.input = self.turns.next().filter(|_| std::mem::take(&mut self.fruitful)).map(&self.make),
+                Item::End => {
+                    self.input = self.turns.next().filter(|_| std::mem::take(&mut self.fruitful)).map(&self.make)
+                }
                 item => {
                     self.fruitful |= places(&item) > 0;
                     return item;

@@ -17,7 +17,15 @@ pub(super) fn stream(env: &Arc<Env>, files: Arc<[Arc<DataFile>]>, cycle: usize) 
         0 | 1 => Box::new(Sequence::new(env, files)),
         cycle => {
             let slots = std::iter::repeat_with(|| None).take(cycle).collect();
-            Box::new(Interleave { env: Arc::clone(env), files, started: 0, waiting: VecDeque::new(), slots, open: 0, turn: 0 })
+            Box::new(Interleave {
+                env: Arc::clone(env),
+                files,
+                started: 0,
+                waiting: VecDeque::new(),
+                slots,
+                open: 0,
+                turn: 0,
+            })
         }
     }
 }

@@ -42,9 +42,20 @@ pub enum Operation {
     /// `None` is endless.
     Repeat(Option<u64>),
     /// `iteration` counts the iterators before this one; `None` gives the same order every time.
-    Shuffle { size: usize, seeds: [u64; 2], iteration: Option<u64> },
-    Shard { count: u64, index: u64, maps: usize },
-    Skip { count: u64, maps: usize },
+    Shuffle {
+        size: usize,
+        seeds: [u64; 2],
+        iteration: Option<u64>,
+    },
+    Shard {
+        count: u64,
+        index: u64,
+        maps: usize,
+    },
+    Skip {
+        count: u64,
+        maps: usize,
+    },
     Take(u64),
 }
 
@@ -136,7 +147,8 @@ impl Order {
             usual: Arc::clone(&self.usual),
             of_kept: marks.is_none(),
         });
-        let plan = Delivery { stream: Pack::new(stream, &env, check), marks, pool: env.pool.clone(), rows: 0, ended: false };
+        let plan =
+            Delivery { stream: Pack::new(stream, &env, check), marks, pool: env.pool.clone(), rows: 0, ended: false };
         let (context, batching) = (options.context(output, 0, false, None), options.batching(size, Remainder::Keep));
         Reader::start(Box::new(plan), &env, context, batching, env.threads, false)
     }
@@ -200,7 +212,9 @@ impl Delivery {
         let (marks, rows, mark) = match (&self.marks, aside) {
             (_, Aside::Fatal(error)) | (None, Aside::Fault(_, error)) => return Err(error),
             (None, Aside::Dropped(rows, _)) => return Err(left_to_tensorflow(&rows, 0)),
-            (Some(marks), Aside::Fault(path, error)) => (marks, Rows::given(&[b""], &self.pool)?, Mark::Fault(path, error)),
+            (Some(marks), Aside::Fault(path, error)) => {
+                (marks, Rows::given(&[b""], &self.pool)?, Mark::Fault(path, error))
+            }
             (Some(marks), Aside::Dropped(rows, maps)) => (marks, rows, Mark::Dropped(maps)),
         };
         lock(&marks.0).push_back((self.rows..self.rows + rows.len() as u64, mark));
@@ -261,7 +275,9 @@ impl Load {
 
     fn push(&mut self, item: Item) {
         self.bytes += match &item {
-            Item::Rows(rows) | Item::Aside(Aside::Dropped(rows, _)) => (rows.mean_bytes() + Self::ROW_BYTES) * rows.len(),
+            Item::Rows(rows) | Item::Aside(Aside::Dropped(rows, _)) => {
+                (rows.mean_bytes() + Self::ROW_BYTES) * rows.len()
+            }
             _ => Self::ROW_BYTES,
         };
         self.items.push(item);

@@ -110,7 +110,8 @@ fn packed(mut items: Vec<Item>, pool: &Pool, check: Option<&Checks>) -> Result<V
     if items.iter().any(is_dropped) {
         let mut decoder = check.map(|check| (Decoder::new(Arc::clone(&check.context)), check));
         let mut fits = |runs: &[Rows]| decoder.as_mut().is_none_or(|(decoder, check)| fits(runs, decoder, check));
-        let dropped = |item: &Item| if let Item::Aside(Aside::Dropped(rows, _)) = item { Some(rows.clone()) } else { None };
+        let dropped =
+            |item: &Item| if let Item::Aside(Aside::Dropped(rows, _)) = item { Some(rows.clone()) } else { None };
         let all_fit = fits(&items.iter().filter_map(dropped).collect::<Vec<_>>());
         items.retain(|item| dropped(item).is_none_or(|rows| !all_fit && !fits(&[rows])));
     }
@@ -155,7 +156,8 @@ fn fits(runs: &[Rows], decoder: &mut Decoder, Checks { context, usual, .. }: &Ch
     let Ok(mut buffers) = buffers.collect::<Result<Vec<_>>>() else { return false };
     let mut start = 0;
     for rows in runs {
-        let places = buffers.iter_mut().zip(sizes).map(|(buffer, bytes)| &mut buffer[start * bytes..][..rows.len() * bytes]);
+        let places =
+            buffers.iter_mut().zip(sizes).map(|(buffer, bytes)| &mut buffer[start * bytes..][..rows.len() * bytes]);
         if decoder.fill(rows, &mut places.collect::<Vec<_>>()).is_err() {
             return false;
         }

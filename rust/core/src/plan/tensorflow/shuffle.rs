@@ -67,7 +67,8 @@ impl Stream for Shuffle {
         };
         let (items, drain) = (std::mem::take(&mut self.load).items, self.input_ended);
         let (promise, task) = Promise::new(move || {
-            let items = buffer.pass(items, drain).unwrap_or_else(|error| vec![Item::Aside(Aside::Fatal(Arc::new(error)))]);
+            let items =
+                buffer.pass(items, drain).unwrap_or_else(|error| vec![Item::Aside(Aside::Fatal(Arc::new(error)))]);
             (buffer, items)
         });
         self.running = Some(promise);
@@ -94,13 +95,17 @@ impl Buffer {
             }
         }
         let mut bytes = 0;
-        while drain && bytes < Load::BYTES && let Some(record) = self.draw() {
+        while drain
+            && bytes < Load::BYTES
+            && let Some(record) = self.draw()
+        {
             bytes += record.len() + Load::ROW_BYTES;
             drawn.push(record);
         }
         let mut rows = Rows::given(&drawn.iter().map(|record| &**record).collect::<Vec<_>>(), &self.pool)?;
         let (mut out, mut given) = (Vec::new(), 0);
-        for (place, aside) in asides.into_iter().map(|(place, aside)| (place, Some(aside))).chain([(drawn.len(), None)]) {
+        for (place, aside) in asides.into_iter().map(|(place, aside)| (place, Some(aside))).chain([(drawn.len(), None)])
+        {
             out.extend((place > given).then(|| Item::Rows(rows.take_front(place - given))));
             out.extend(aside);
             given = place;

@@ -19,7 +19,8 @@ fn files(folder: &Path, lengths: &[usize]) -> Arc<[Arc<DataFile>]> {
 /// The records from `first` on, with `!` for each fault.
 fn read(files: &Arc<[Arc<DataFile>]>, cycle: usize, operations: &[Operation], first: u64) -> String {
     let usual = Arc::new(Usual::new(Vec::new()));
-    let order = Order { files: Arc::clone(files), cycle, reshuffle_files: false, operations: operations.to_vec(), usual };
+    let order =
+        Order { files: Arc::clone(files), cycle, reshuffle_files: false, operations: operations.to_vec(), usual };
     let (mut reader, marks) = Arc::new(order).records(None, 7, first).unwrap();
     let mut words = Vec::new();
     while let Some(delivery) = reader.next(&mut || false).unwrap() {
@@ -61,8 +62,14 @@ fn a_pass_can_start_again_at_any_record() {
     let files = files(folder.path(), &[30_000, 5, 900]);
     let shuffle = |size| Operation::Shuffle { size, seeds: [1, 2], iteration: Some(3) };
     let shard = Operation::Shard { count: 3, index: 1, maps: 1 };
-    let operations =
-        [shuffle(50), Operation::Repeat(None), shard, shuffle(2000), Operation::Take(25_000), Operation::Repeat(Some(2))];
+    let operations = [
+        shuffle(50),
+        Operation::Repeat(None),
+        shard,
+        shuffle(2000),
+        Operation::Take(25_000),
+        Operation::Repeat(Some(2)),
+    ];
     let whole = read(&files, 2, &operations, 0);
     assert_eq!(whole.split(' ').count(), 50_000);
     for first in [1, 24_999, 49_999] {
