@@ -10,7 +10,7 @@ import os
 import tempfile
 
 from .._dataset.options import cache_folder
-from .._write.files import is_url
+from .._files import is_url
 from . import console
 from .arguments import UsageError, add_files
 from .count import tally

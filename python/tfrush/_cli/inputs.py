@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from .._dataset import Dataset
 from .._dataset.options import Options
 from .._dataset.sources import FileSet
-from .._errors import RecordError
+from .._errors import NotCountableError, RecordError
 from .._files import expand
 from .._specs import Spec
 from .arguments import UsageError
@@ -76,8 +76,11 @@ class Inputs:
     def files(self) -> list[File]:
         """Their sizes and compressions."""
         stored = self.only(itertools.filterfalse(is_pipe, self.paths))
-        facts = stored._source.native.facts(Options().native()) if stored.paths else []
-        known = {path: File(path, size, kind) for path, (size, _, kind) in zip(stored.paths, facts, strict=True)}
+        known = {}
+        # Nor is more known behind a server that ignores ranges.
+        with contextlib.suppress(NotCountableError):
+            facts = stored._source.native.facts(Options().native()) if stored.paths else []
+            known = {path: File(path, size, kind) for path, (size, _, kind) in zip(stored.paths, facts, strict=True)}
         return [known.get(path, File(path, None, None)) for path in self.paths]
 
     def usual_compression(self, out: str) -> str:

@@ -15,7 +15,7 @@ from .._errors import CorruptRecordError
 from .._infer import FeatureReport, Report, survey
 from .._infer.report import report_of
 from .._infer.sampling import Sample
-from .._write.files import is_url
+from .._files import is_url
 from . import console
 from .arguments import add_files
 from .faults import describe

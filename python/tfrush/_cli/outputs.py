@@ -14,7 +14,8 @@ from typing import Any
 from .._files import list_names
 from .._native import writing
 from .._write.encoder import Encoder
-from .._write.files import Destination, _size, _write_batch, is_url
+from .._files import is_url
+from .._write.files import Destination, _size, _write_batch
 from . import console
 from .arguments import UsageError
 from .progress import Progress

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple
 
+from .._files import option_pairs, unmasked
 from .._native import reading
 from .options import Options
 
@@ -34,8 +35,8 @@ class FileSet:
     @functools.cached_property
     def native(self) -> reading.Source:
         """It holds the indexes, and is made again after unpickling."""
-        pairs = [(str(key), _text(value)) for key, value in (self.storage_options or {}).items() if value is not None]
-        whole = reading.Source(self.paths, self.compression, pairs).described(self.counts, self.spans)
+        paths, pairs = [unmasked(path) for path in self.paths], option_pairs(self.storage_options)
+        whole = reading.Source(paths, self.compression, pairs).described(self.counts, self.spans)
         return functools.reduce(lambda source, cut: source.cut(*cut), self.cuts, whole)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -57,10 +58,6 @@ class FileSet:
             plain = local and all(compression == "none" for _, _, compression in self.native.facts(options.native()))
             vars(self)["_best_shuffle"] = "global" if plain else "blocks"
         return str(vars(self)["_best_shuffle"])
-
-
-def _text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def kind_of_shuffle(files: FileSet, shuffle: bool | str, options: Options) -> str | None:

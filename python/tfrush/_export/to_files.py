@@ -17,7 +17,8 @@ from typing import Any, Unpack
 from .._dataset import Dataset, ReadOptions
 from .._dataset.dataset import Features
 from .._files import Files
-from .._write.files import PathLike, is_url
+from .._files import is_url
+from .._write.files import PathLike
 from .folder import MANIFEST, files_of, manifest_text, read_manifest, stems
 from .one_pass import OnePass, columns_of, gather, name_of
 from .stores import sync

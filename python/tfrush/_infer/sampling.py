@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from .._dataset.options import Options
 from .._dataset.sources import FileSet, native_reading
 from .._errors import NotCountableError, RecordError
+from .._files import is_url
 from .._native import parsing
 
 #: How the core describes the payloads that have features.
@@ -51,7 +53,7 @@ class Sample:
 def sample(paths: Sequence[str], options: Options) -> Sample:
     """Looks at `paths`, passing over damage."""
     options = dataclasses.replace(options, batch_size=_BATCH, on_error="skip")
-    is_remote = any("://" in path for path in paths)
+    is_remote = any(map(is_url, paths))
     groups = -(-len(paths) // (_MOST_REMOTE_FILES if is_remote else _MOST_FILES))
     whole = Sample(parsing.Survey(), complete=groups <= 1)
     # Any number of files may be empty, so further groups are tried until one has records.
@@ -70,10 +72,13 @@ def sample(paths: Sequence[str], options: Options) -> Sample:
 def _sample_each(paths: Sequence[str], survey: parsing.Survey, options: Options, is_remote: bool) -> Iterator[Sample]:
     try:
         facts = FileSet(tuple(paths), options.compression, options.storage_options).native.facts(options.native())
+        sizes = [size if compression == "none" else None for size, _, compression in facts]
     except NotCountableError as error:
-        error.add_note("inferring specs reads the data twice, which a pipe does not allow: give the specs")
-        raise
-    sizes = [size if compression == "none" else None for size, _, compression in facts]
+        if not all(is_url(path) or os.path.isfile(path) for path in paths):
+            error.add_note("inferring specs reads the data twice, which a pipe does not allow: give the specs")
+            raise
+        # A server that ignores ranges gives a file only from its start, as a compressed file does.
+        sizes = [None] * len(paths)
     share = _share([BUDGET if size is None else size for size in sizes])
     options = dataclasses.replace(options, threads=1, memory=min(4 * share, 8 << 20))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import json
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 
 from .. import _files
 from .._errors import Error
-from .._write.files import is_url
 
 INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -32,10 +30,8 @@ class Folder:
     """The folder that holds `dataset_info.json`: the given one, or the only dataset below it, in its latest version."""
 
     def __init__(self, given: _files.Path, storage_options: Mapping[str, Any] | None) -> None:
-        path = os.fsdecode(given).removeprefix("file://")
-        if not is_url(path):
-            path = os.path.join(os.getcwd(), path if os.path.lexists(path) else os.path.expanduser(path))
-        self.path, self._storage_options = path.rstrip("/").removesuffix(f"/{INFO}"), storage_options
+        self._given, self._storage_options = _files.absolute(given), storage_options
+        self.path = self._given.rstrip("/").removesuffix(f"/{INFO}")
         if (info := self.read(INFO)) is None:
             self.path = self._only_dataset()
             info = self.read(INFO)
@@ -47,10 +43,13 @@ class Folder:
             cure = "prepare it with file_format='tfrecord'"
             raise Error(f"the dataset in {self.path!r} is stored as {formats[0]!r}, not as TFRecords: {cure}")
 
+    def _inside(self, name: str) -> str:
+        return _files.rerouted(self._given, f"{self.path}/{name}")
+
     def read(self, name: str) -> bytes | None:
         """A file's content, or None if there is no such file."""
         try:
-            return _files.read_bytes(f"{self.path}/{name}", self._storage_options)
+            return _files.read_bytes(self._inside(name), self._storage_options)
         except _ABSENT:
             return None
 
@@ -74,7 +73,7 @@ class Folder:
         def path(shard: int) -> str:
             index, total = f"{shard:0{digits}}", f"{count:0{digits}}"
             own = words | {"SHARD_INDEX": index, "NUM_SHARDS": total, "SHARD_X_OF_Y": f"{index}-of-{total}"}
-            return f"{self.path}/" + re.sub(r"\{(\w+)\}", lambda word: own[word[1]], template)
+            return self._inside(re.sub(r"\{(\w+)\}", lambda word: own[word[1]], template))
 
         return Split([path(shard) for shard in range(count)], lengths if len(lengths) == count else None)
 
@@ -106,7 +105,7 @@ class Folder:
 
     def require(self, paths: Sequence[str]) -> None:
         """Raises, with their names, if some of these shards are missing."""
-        if self.path.lower().startswith(("http://", "https://")):
+        if _files.is_web(self.path):
             # A web server lists nothing, so a missing shard shows when it is read.
             return
         present: set[str] = set()

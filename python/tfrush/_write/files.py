@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any, Self
 
+from .._files import is_url, option_pairs, text
 from .._native import writing
 from .encoder import Encoder, batch_of, warn
 
@@ -21,11 +22,6 @@ _PAYLOADS = (bytes, bytearray, memoryview)
 # zlib's level, window bits, memory level and strategy.
 _DEFLATE = {"": None, "none": None, "gzip": (6, 31, 8, 0), "zlib": (6, 15, 8, 0)}
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-
-
-def is_url(path: str) -> bool:
-    """Whether a path starts with a scheme."""
-    return re.match(r"[A-Za-z0-9]+://", path) is not None
 
 
 def _integer(value: Any, name: str, least: int) -> int:
@@ -49,18 +45,14 @@ class Destination:
     """Where and how files are written, checked before any work is done."""
 
     def __init__(self, path: PathLike, compression: str | None, storage_options: Mapping[str, Any] | None) -> None:
-        self.path = os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
+        self.path = os.path.expanduser(text(path))
         if not os.path.basename(self.path):
             raise ValueError(f"the path must end in the name of a file, such as {self.path + 'train.tfrecord'!r}")
         name = "" if compression is None else compression.lower() if isinstance(compression, str) else None
         if name not in _DEFLATE:
             raise ValueError(f"compression must be None, 'gzip' or 'zlib', not {compression!r}")
         self._deflate = _DEFLATE[name]
-        self._storage_options = [
-            (key, str(value).lower() if isinstance(value, bool) else str(value))
-            for key, value in (storage_options or {}).items()
-            if value is not None
-        ]
+        self._storage_options = option_pairs(storage_options)
 
     def open(self, shards: tuple[int, int] | None = None, max_bytes: int | None = None) -> writing.Writer:
         """`shards` is their number and that of all their records."""

@@ -1,18 +1,10 @@
-"""tfrush for TensorFlow."""
+"""tfrush for TensorFlow. Importing it initialises no device."""
 
-import importlib as _importlib
+from ._bridge import dataset, generator
+from ._configure import configure
+from ._devices import prefetch
+from ._distribute import distribute
+from ._dropin import TFRecordDataset, explain
+from ._writer import TFRecordWriter
 
-_HOMES = {
-    "_bridge": "dataset generator",
-    "_dropin": "TFRecordDataset explain",
-    "_writer": "TFRecordWriter",
-    "_devices": "configure prefetch",
-    "_distribute": "distribute",
-}
-
-
-def __getattr__(name):
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(_importlib.import_module(f".{home}", __name__), name)
-    raise AttributeError(name)
+__all__ = ["TFRecordDataset", "TFRecordWriter", "configure", "dataset", "distribute", "explain", "generator", "prefetch"]

@@ -57,7 +57,7 @@ pub enum Error {
     Changed {
         path: PathBuf,
     },
-    /// A pipe, where counting or random access is needed.
+    /// A pipe or a server that ignores ranges, where counting or random access is needed.
     NotSeekable {
         path: PathBuf,
     },
@@ -107,6 +107,12 @@ impl fmt::Display for Error {
             Self::Changed { path } => write!(
                 f,
                 "{} changed while it was being read; iterate again to read what it holds now",
+                Printable::path(path)
+            ),
+            Self::NotSeekable { path } if crate::storage::remote::is_url(path) => write!(
+                f,
+                "the server of {} ignores ranges, so it can only be read in file order; download it to count, \
+                 shuffle, split or resume it",
                 Printable::path(path)
             ),
             Self::NotSeekable { path } => write!(

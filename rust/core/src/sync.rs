@@ -1,5 +1,6 @@
 //! Small tools for work shared between threads.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,20 +21,37 @@ pub type Interrupt<'a> = &'a mut dyn FnMut() -> bool;
 
 /// Tells work that may take long that nobody wants its result any more.
 #[derive(Clone, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop(Arc<Errand>);
+
+/// One iterator or call.
+#[derive(Default)]
+struct Errand {
+    stopped: AtomicBool,
+    shared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+}
 
 impl Stop {
     pub fn set(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.stopped.store(true, Ordering::Relaxed);
     }
 
     pub fn is_set(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.stopped.load(Ordering::Relaxed)
     }
 
     /// [`Error::Interrupted`] once it is set.
     pub fn check(&self) -> Result<()> {
         if self.is_set() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// The one `T` of all the work that this stops, such as its idle connections. It ends with that work.
+    pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut shared = lock(&self.0.shared);
+        shared.iter().find_map(|value| Arc::clone(value).downcast().ok()).unwrap_or_else(|| {
+            let value = Arc::<T>::default();
+            shared.push(value.clone());
+            value
+        })
     }
 }
 

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._errors import Error
-from ..._write.files import is_url
+from ..._files import is_url
 from .. import console
 from ..arguments import UsageError, add_features, add_layout, integer
 from ..outputs import Shards, listed, local, names_in, staged, write_synced

@@ -15,7 +15,7 @@ from ..._errors import Error
 from ..._export.folder import MANIFEST
 from ..._files import expand, is_data_name, list_names
 from ..._specs import Spec
-from ..._write.files import is_url
+from ..._files import is_url
 from .. import console
 from ..arguments import UsageError
 from ..outputs import local, names_in

@@ -18,7 +18,7 @@ from ..._export import load
 from ..._extras import needs
 from ..._files import read_bytes
 from ..._specs import Spec
-from ..._write.files import is_url
+from ..._files import is_url
 from .. import console
 from ..arguments import UsageError
 from ..features import named

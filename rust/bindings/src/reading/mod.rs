@@ -3,7 +3,6 @@
 mod reader;
 pub mod tensorflow;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,12 +10,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use tfrush_core::order::{Cut, Dealing, Remainder, Shuffle, Stint};
 use tfrush_core::read::{self, Input, MixInput};
-use tfrush_core::storage::Compression;
+use tfrush_core::storage::remote::Stores;
+use tfrush_core::storage::{Compression, DataFile};
 
 use crate::devices::Pool;
 use crate::errors::{detached, exception};
 use crate::parsing::Schema;
-use crate::storage::data_files;
 pub use reader::Reader;
 
 fn unknown<T>(name: &str) -> PyResult<T> {
@@ -63,7 +62,7 @@ impl Source {
     #[new]
     fn new(
         py: Python<'_>,
-        paths: Vec<OsString>,
+        paths: Vec<PathBuf>,
         compression: &str,
         storage_options: Vec<(String, String)>,
     ) -> PyResult<Self> {
@@ -72,7 +71,9 @@ impl Source {
             None if compression != "auto" => return unknown(compression),
             declared => declared,
         };
-        Ok(Self { core: read::Source::new(data_files(py, paths, compression, storage_options)?) })
+        let stores = Stores::new(storage_options);
+        let open = |path| DataFile::anywhere(path, compression, &stores);
+        Ok(Self { core: read::Source::new(detached(py, |_| paths.into_iter().map(open).collect())?) })
     }
 
     fn described(&self, py: Python<'_>, counts: Option<Vec<u64>>, spans: Option<Vec<(u64, u64)>>) -> PyResult<Self> {

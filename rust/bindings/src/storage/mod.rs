@@ -1,20 +1,49 @@
-//! Paths and URLs.
+//! Buckets and the web, as far as Python needs them to find files.
 
 use std::ffi::OsString;
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tfrush_core::storage::{Compression, DataFile};
+use pyo3::types::PyBytes;
+use tfrush_core::interruptible;
+use tfrush_core::storage::remote;
 
-pub fn data_files(
-    _: Python<'_>,
-    paths: Vec<OsString>,
-    compression: Option<Compression>,
-    _storage_options: Vec<(String, String)>,
-) -> PyResult<Vec<Arc<DataFile>>> {
-    Ok(paths.into_iter().map(|path| DataFile::new(path.into(), compression)).collect())
+use crate::errors::{detached, exception};
+
+#[pyclass(frozen, module = "tfrush._native.storage")]
+struct Stores(remote::Stores);
+
+#[pymethods]
+impl Stores {
+    #[new]
+    fn new(options: Vec<(String, String)>) -> Self {
+        Self(remote::Stores::new(options))
+    }
+
+    /// For each URL, `None` if its object can be read, or the exception that says that it is absent or forbidden.
+    fn probe(&self, py: Python<'_>, urls: Vec<PathBuf>) -> PyResult<Vec<Option<Py<PyAny>>>> {
+        let refusals = detached(py, |interrupt| interruptible(interrupt, |stop| self.0.probe(&urls, stop)))?;
+        Ok(refusals.iter().map(|error| Some(exception(py, error.as_ref()?).into_value(py).into_any())).collect())
+    }
+
+    /// For each `FOLDER/START`, the objects and the folders in it whose names have that start.
+    fn list(&self, py: Python<'_>, prefixes: Vec<PathBuf>) -> PyResult<Vec<(Vec<String>, Vec<String>)>> {
+        let listings = detached(py, |interrupt| interruptible(interrupt, |stop| self.0.list(&prefixes, stop)))?;
+        Ok(listings.into_iter().map(|listing| (listing.objects, listing.folders)).collect())
+    }
+
+    fn read<'py>(&self, py: Python<'py>, url: PathBuf) -> PyResult<Bound<'py, PyBytes>> {
+        let content = detached(py, |interrupt| interruptible(interrupt, |stop| self.0.read(&url, stop)))?;
+        Ok(PyBytes::new(py, &content))
+    }
 }
 
-pub fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+#[pyfunction]
+fn shown(py: Python<'_>, url: PathBuf) -> PyResult<OsString> {
+    remote::shown(&url).map(PathBuf::into_os_string).map_err(|error| exception(py, &error))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Stores>()?;
+    module.add_function(wrap_pyfunction!(shown, module)?)
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,8 +11,9 @@ use std::time::UNIX_EPOCH;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::FileIndex;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::{Bytes, Pool};
+use crate::storage::remote::Object;
 use crate::storage::{DataFile, Stamp};
 use crate::sync::{Stop, lock};
 
@@ -45,6 +46,11 @@ pub(super) fn entry_beside(path: &Path) -> PathBuf {
     path.with_file_name(name)
 }
 
+/// The same in a store. `None` for a URL with a query, which grants no other object.
+pub(super) fn object_beside(file: &DataFile) -> Option<Arc<Object>> {
+    file.object.as_ref()?.sibling(|name| entry_beside(name.as_ref()).to_string_lossy().into_owned())
+}
+
 impl Shelf {
     /// An index of the file as it is now, unless one has to be built.
     pub(crate) fn find(&self, file: &Arc<DataFile>, need: Need, stop: &Stop) -> Result<Option<Arc<FileIndex>>> {
@@ -60,9 +66,9 @@ impl Shelf {
         }
         let folder = self.folder.as_deref().filter(|_| !self.beside);
         let cached = folder.and_then(|folder| load(&File::open(entry(folder, &file.path)).ok()?).ok()?).filter(usable);
-        let Some(index) = cached.or_else(|| load_beside(file, stamp).filter(usable)) else { return Ok(None) };
+        let Some(index) = cached.or_else(|| load_beside(file, stamp, stop).filter(usable)) else { return Ok(None) };
         let open = file.open(stop)?;
-        if open.sample()? != index.summary.sample || open.compression()? != index.summary.compression {
+        if !open.has_sample(index.summary.sample)? || open.compression()? != index.summary.compression {
             return Ok(None);
         }
         Ok(Some(Arc::clone(lock(&file.index).insert(Arc::new(index)))))
@@ -70,8 +76,14 @@ impl Shelf {
 }
 
 /// Such an index is copied along with its data, which changes the times of both. It holds unless the data is newer.
-fn load_beside(file: &DataFile, stamp: Stamp) -> Option<FileIndex> {
-    let stored = (!file.is_remote()).then(|| File::open(entry_beside(&file.path)).ok())??;
+fn load_beside(file: &DataFile, stamp: Stamp, stop: &Stop) -> Option<FileIndex> {
+    if file.is_remote() {
+        // In a store, only the ETag that it was built for will do.
+        let (stored, mut copy) = (object_beside(file)?.try_open(stop)?, tempfile::tempfile().ok()?);
+        stored.copy(|piece| copy.write_all(piece).map_err(|error| Error::io(&file.path, error))).ok()?;
+        return load(&copy).ok()?;
+    }
+    let stored = File::open(entry_beside(&file.path)).ok()?;
     let written = stored.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64;
     let mut index = load(&stored).ok()??;
     let known = index.summary.stamp;

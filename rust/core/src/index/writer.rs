@@ -10,12 +10,13 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::format::{self, MAGIC, OFFSET_BYTES, Summary};
 use super::{FileIndex, Shelf, cache};
-use crate::error::{Error, Result};
+use crate::error::{Error, Printable, Result};
 use crate::frame;
 use crate::memory::{Bytes, Pool};
 use crate::records::Span;
+use crate::storage::remote::{Role, Upload};
 use crate::storage::{Compression, DataFile, OpenFile, Restart};
-use crate::sync::lock;
+use crate::sync::{Stop, lock};
 
 const SPILL_BYTES: usize = 1 << 20;
 
@@ -105,8 +106,11 @@ impl IndexWriter {
     }
 
     /// Gives the index to its [`DataFile`], kept in the best place that can be written.
-    pub fn finish(self) -> Result<()> {
-        let index = if self.shelf.beside {
+    pub fn finish(self, stop: &Stop) -> Result<()> {
+        if self.shelf.beside && self.file.is_remote() {
+            self.upload(stop)?;
+        }
+        let index = if self.shelf.beside && !self.file.is_remote() {
             let entry = cache::entry_beside(&self.file.path);
             self.in_file(&entry).map_err(|error| Error::io(&entry, error))?
         } else {
@@ -127,6 +131,18 @@ impl IndexWriter {
         self.offsets.copy(&mut write)?;
         self.restarts.copy(&mut write)?;
         out.write_all(&self.summary.footer(hash.digest()))
+    }
+
+    fn upload(&self, stop: &Stop) -> Result<()> {
+        let no_place = || Error::Invalid(format!("cannot write beside {}", Printable::path(&self.file.path)));
+        let (object, mut content) = (cache::object_beside(&self.file).ok_or_else(no_place)?, Vec::new());
+        self.write(&mut content).map_err(|error| Error::io(object.shown(), error))?;
+        let (mut upload, interrupt) = (Upload::new(&object, Role::Alone, stop)?, &mut || false);
+        upload.write(&content, interrupt)?;
+        upload.seal(interrupt)?;
+        upload.commit(object.shown(), interrupt)?;
+        upload.keep();
+        Ok(())
     }
 
     fn in_cache(&self) -> io::Result<Option<FileIndex>> {

@@ -10,10 +10,8 @@ use crate::memory::Pool;
 use crate::order::{Remainder, WINDOW_BYTES};
 use crate::pipeline::Batching;
 use crate::plan::Env;
+use crate::storage::remote::requests_for;
 use crate::sync::Stop;
-
-/// Threads that only wait for remote files.
-const REQUESTS: usize = 16;
 
 #[derive(Clone)]
 pub struct Options {
@@ -36,9 +34,10 @@ impl Options {
 
     pub(super) fn env_with(&self, sources: &[&Arc<Source>], stop: Stop, beside: bool) -> Arc<Env> {
         let usable = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = self.threads.unwrap_or_else(usable).max(1);
         Arc::new(Env {
-            threads: self.threads.unwrap_or_else(usable).max(1),
-            requests: if sources.iter().any(|source| source.remote) { REQUESTS } else { 0 },
+            threads,
+            requests: if sources.iter().any(|source| source.remote) { requests_for(threads) } else { 0 },
             budget: (self.memory / 2).max(1),
             mmap: self.mmap,
             skip: self.skip,

@@ -1,27 +1,28 @@
-//! A data file: its name, its identity and its stored bytes.
+//! A data file, here or in a store: its name, its identity and its stored bytes.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Compression, system};
+use super::Compression;
+use super::local::{self, LocalFile};
+use super::remote::{Object, OpenObject, Stores, is_url};
 use crate::error::{Error, Location, Result};
 use crate::frame;
 use crate::index::FileIndex;
 use crate::memory::Bytes;
 use crate::sync::Stop;
 
-/// Larger files are sampled when opened, so that a writer who appends does not end a read.
+/// Larger local files are sampled when opened, so that a writer who appends does not end a read.
 const SAMPLED_FROM: u64 = 1 << 20;
+const SAMPLE_BYTES: usize = 4096;
 
 /// A file of a dataset, not yet opened.
 pub struct DataFile {
+    /// As messages show it: a URL's has no secret.
     pub(crate) path: PathBuf,
+    pub(crate) object: Option<Arc<Object>>,
     /// What the user said its compression is.
     declared: Option<Compression>,
     /// The index that was last loaded or built. It may have gone stale since.
@@ -32,21 +33,13 @@ pub struct DataFile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub size: u64,
+    /// In nanoseconds. Of an object, a hash of its ETag.
     pub modified: u64,
     /// When the inode last changed, which programs that restore `modified` cannot forge.
     pub touched: u64,
 }
 
 impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let nanoseconds = |seconds: i64, part: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(part) as u64;
-        Self {
-            size: metadata.len(),
-            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
-            touched: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
     /// Ignores what `chmod` and `ln` change, so that those do not end a run.
     pub fn same_content(self, other: Self) -> bool {
         (self.size, self.modified) == (other.size, other.modified)
@@ -54,38 +47,55 @@ impl Stamp {
 }
 
 impl DataFile {
-    /// `compression` is `None` to tell it from the content.
+    /// A local file. `compression` is `None` to tell it from the content.
     pub fn new(path: PathBuf, compression: Option<Compression>) -> Arc<Self> {
-        Arc::new(Self { path, declared: compression, index: Mutex::new(None) })
+        Arc::new(Self { path, object: None, declared: compression, index: Mutex::new(None) })
+    }
+
+    /// A local file, or the object at a URL.
+    pub fn anywhere(path: PathBuf, compression: Option<Compression>, stores: &Stores) -> Result<Arc<Self>> {
+        if !is_url(&path) {
+            return Ok(Self::new(path, compression));
+        }
+        let object = stores.object(&path)?;
+        let path = object.shown().to_owned();
+        Ok(Arc::new(Self { path, object: Some(object), declared: compression, index: Mutex::new(None) }))
     }
 
     /// Whether each read is a request that takes milliseconds.
     pub(crate) fn is_remote(&self) -> bool {
-        false
+        self.object.is_some()
     }
 
     /// The file's stamp, or [`Error::NotSeekable`]. A pipe is not opened, which its writer would notice.
     pub(crate) fn stamp(&self, stop: &Stop) -> Result<Stamp> {
         stop.check()?;
-        let metadata = fs::metadata(&self.path).map_err(|error| Error::io(&self.path, error))?;
-        if metadata.is_file() { Ok(Stamp::of(&metadata)) } else { Err(Error::NotSeekable { path: self.path.clone() }) }
+        let stamp = match &self.object {
+            Some(object) => Some(object.open(None, stop)?).filter(OpenObject::seekable).map(|open| open.stamp()),
+            None => local::stamp(&self.path).map_err(|error| Error::io(&self.path, error))?,
+        };
+        stamp.ok_or_else(|| Error::NotSeekable { path: self.path.clone() })
     }
 
     pub(crate) fn open(self: &Arc<Self>, stop: &Stop) -> Result<OpenFile> {
-        // Without O_NONBLOCK, opening a pipe waits for a writer and cannot be interrupted.
-        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.path);
-        let (metadata, file) =
-            opened.and_then(|file| Ok((file.metadata()?, file))).map_err(|error| Error::io(&self.path, error))?;
-        let mut open = OpenFile {
-            data: Arc::clone(self),
-            file,
-            stamp: Stamp::of(&metadata),
-            seekable: metadata.is_file(),
-            stop: stop.clone(),
-            first_sample: None,
-            can_try: AtomicBool::new(true),
+        self.open_expecting(None, stop)
+    }
+
+    /// An object that is `expected` to have a stamp opens with no request.
+    pub(crate) fn open_expecting(self: &Arc<Self>, expected: Option<Stamp>, stop: &Stop) -> Result<OpenFile> {
+        let (stamp, seekable, backing) = match &self.object {
+            Some(object) => {
+                let open = object.open(expected, stop)?;
+                (open.stamp(), open.seekable(), Backing::Remote(open))
+            }
+            None => {
+                let (file, stamp, seekable) = LocalFile::open(&self.path).map_err(|e| Error::io(&self.path, e))?;
+                (stamp, seekable, Backing::Local(file))
+            }
         };
-        if open.seekable && open.stamp.size >= SAMPLED_FROM {
+        let mut open =
+            OpenFile { data: Arc::clone(self), backing, stamp, seekable, stop: stop.clone(), first_sample: None };
+        if seekable && !self.is_remote() && stamp.size >= SAMPLED_FROM {
             open.first_sample = Some(open.sample()?);
         }
         Ok(open)
@@ -110,70 +120,80 @@ impl DataFile {
 
 pub(crate) struct OpenFile {
     pub data: Arc<DataFile>,
-    file: File,
+    backing: Backing,
     /// As it was when opened. What is appended later is not read.
     pub stamp: Stamp,
     pub seekable: bool,
     stop: Stop,
     first_sample: Option<u64>,
-    /// Whether its file system can read without waiting.
-    can_try: AtomicBool,
+}
+
+enum Backing {
+    Local(LocalFile),
+    Remote(OpenObject),
 }
 
 impl OpenFile {
-    fn failed(&self, error: io::Error) -> Error {
+    fn failed(&self, error: std::io::Error) -> Error {
         match error.kind() {
-            io::ErrorKind::UnexpectedEof => Error::changed(&self.data.path),
+            std::io::ErrorKind::UnexpectedEof => Error::changed(&self.data.path),
             _ => Error::io(&self.data.path, error),
         }
+    }
+
+    pub fn object(&self) -> Option<&OpenObject> {
+        if let Backing::Remote(object) = &self.backing { Some(object) } else { None }
+    }
+
+    fn local(&self) -> Option<&LocalFile> {
+        if let Backing::Local(file) = &self.backing { Some(file) } else { None }
     }
 
     /// Fills `out` from a range within the file's size.
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
         self.stop.check()?;
-        self.file.read_exact_at(out, offset).map_err(|error| self.failed(error))
+        match &self.backing {
+            Backing::Local(file) => file.read_at(out, offset).map_err(|error| self.failed(error)),
+            Backing::Remote(object) => object.read_at(out, offset),
+        }
     }
 
     /// Fills each of several ranges.
     pub fn read_ranges(&self, ranges: &mut [(u64, &mut [u8])]) -> Result<()> {
-        ranges.iter_mut().try_for_each(|(offset, out)| self.read_at(out, *offset))
+        match self.object() {
+            Some(object) => object.read_ranges(ranges),
+            None => ranges.iter_mut().try_for_each(|(offset, out)| self.read_at(out, *offset)),
+        }
     }
 
     /// Fails if what was read may be a blend of two contents, as when the file is rewritten in place.
     pub fn confirm_unchanged(&self) -> Result<()> {
-        let now = Stamp::of(&self.file.metadata().map_err(|error| self.failed(error))?);
-        let intact = !self.seekable
-            || now.same_content(self.stamp)
-            || now.size > self.stamp.size && self.first_sample == Some(self.sample()?);
+        // Each reply of a server has been checked by itself.
+        let Some(file) = self.local().filter(|_| self.seekable) else { return Ok(()) };
+        let now = file.stamp().map_err(|error| self.failed(error))?;
+        let intact =
+            now.same_content(self.stamp) || now.size > self.stamp.size && self.first_sample == Some(self.sample()?);
         if intact { Ok(()) } else { Err(Error::changed(&self.data.path)) }
     }
 
-    /// Like [`Self::read_at`], but where it would wait for the disk it only starts the transfer and returns `false`.
+    /// Like [`Self::read_at`], but where it would have to wait it at most starts the transfer, and returns `false`.
     pub fn try_read_at(&self, out: &mut [u8], offset: u64) -> bool {
-        if self.can_try.load(Ordering::Relaxed) {
-            match system::read_cached(&self.file, out, offset) {
-                Some(done) => return done,
-                None => self.can_try.store(false, Ordering::Relaxed),
-            }
-        }
-        self.read_at(out, offset).is_ok()
+        self.local().is_some_and(|file| file.try_read_at(out, offset))
     }
 
     /// Waits for a pipe's next bytes; 0 means its end.
     pub fn read_pipe(&self, out: &mut [u8]) -> Result<usize> {
-        while !self.stop.is_set() {
-            if system::wait_readable(&self.file, 20).map_err(|error| self.failed(error))? {
-                match (&self.file).read(out) {
-                    Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
-                    outcome => return outcome.map_err(|error| self.failed(error)),
-                }
+        while let Some(file) = self.local().filter(|_| !self.stop.is_set()) {
+            if let Some(len) = file.read_soon(out).map_err(|error| self.failed(error))? {
+                return Ok(len);
             }
         }
         Err(Error::Interrupted)
     }
 
-    pub fn map(&self) -> Result<Arc<Bytes>> {
-        Bytes::map(&self.file, self.stamp.size as usize).map_err(|error| self.failed(error))
+    /// `None` for an object.
+    pub fn map(&self) -> Result<Option<Arc<Bytes>>> {
+        self.local().map(|file| file.map(self.stamp.size)).transpose().map_err(|error| self.failed(error))
     }
 
     /// The compression of a seekable file.
@@ -186,15 +206,24 @@ impl OpenFile {
 
     /// A hash of the size and of 4 KiB each at the start, the middle and the end. Indexes and resume states store it.
     pub fn sample(&self) -> Result<u64> {
-        let mut buffer = [0; 4096];
-        let size = self.stamp.size;
-        let piece = &mut buffer[..size.min(4096) as usize];
-        let last = size - piece.len() as u64;
-        let mut hash = Xxh3::with_seed(size);
-        for offset in [0, last / 2, last] {
-            self.read_at(piece, offset)?;
-            hash.update(piece);
+        if let Some(known) = self.object().and_then(|object| object.sample().get()) {
+            return Ok(*known);
         }
-        Ok(hash.digest())
+        let (size, mut buffers) = (self.stamp.size, [[0; SAMPLE_BYTES]; 3]);
+        let len = size.min(SAMPLE_BYTES as u64);
+        let [start, middle, end] = buffers.each_mut().map(|buffer| &mut buffer[..len as usize]);
+        let mut pieces = [(0, start), ((size - len) / 2, middle), (size - len, end)];
+        self.read_ranges(&mut pieces)?;
+        let mut hash = Xxh3::with_seed(size);
+        pieces.iter().for_each(|(_, piece)| hash.update(piece));
+        Ok(self.object().map_or(hash.digest(), |object| *object.sample().get_or_init(|| hash.digest())))
+    }
+
+    /// Whether it has `sample`, which was taken when it had the stamp that it has now. An ETag spares the requests.
+    pub fn has_sample(&self, sample: u64) -> Result<bool> {
+        if let Some(object) = self.object().filter(|object| object.is_vouched_for()) {
+            object.sample().get_or_init(|| sample);
+        }
+        Ok(self.sample()? == sample)
     }
 }

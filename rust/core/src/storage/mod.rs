@@ -4,6 +4,9 @@ mod compression;
 mod file;
 mod foreign;
 mod inflate;
+mod input;
+mod local;
+pub mod remote;
 mod stream;
 mod system;
 

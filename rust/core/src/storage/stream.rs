@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::inflate::{Inflater, State};
+use super::input::Input;
 use super::{Compression, OpenFile};
 use crate::error::{Error, Location};
 use crate::frame::{self, CUT_HINT};
@@ -10,9 +11,6 @@ use crate::order::BLOCK_BYTES;
 
 /// How far back deflate data may refer.
 pub(crate) const WINDOW: usize = 32 << 10;
-/// Reads start small and double, so that entering a file for one block reads little beyond that block.
-const FIRST_READ: usize = 16 << 10;
-const LARGEST_READ: usize = 128 << 10;
 
 /// What it takes to start inflating in the middle of a file.
 pub(crate) struct Restart<W> {
@@ -41,48 +39,6 @@ impl StreamError {
             Self::Damaged(problem) => Error::Corrupt { at, problem },
             Self::Other(error) => error,
         }
-    }
-}
-
-/// The stored bytes, buffered.
-struct Input {
-    file: Arc<OpenFile>,
-    buffer: Vec<u8>,
-    used: usize,
-    /// The file offset of the buffer's end.
-    offset: u64,
-    next_read: usize,
-}
-
-impl Input {
-    /// At least `wanted` bytes, unless the file ends first.
-    fn peek(&mut self, wanted: usize) -> Result<&[u8], Error> {
-        while self.buffer.len() - self.used < wanted {
-            self.buffer.drain(..std::mem::take(&mut self.used));
-            let kept = self.buffer.len();
-            self.buffer.resize(kept + self.next_read, 0);
-            let room = &mut self.buffer[kept..];
-            let read = if self.file.seekable {
-                let len = self.file.stamp.size.saturating_sub(self.offset).min(room.len() as u64) as usize;
-                self.file
-                    .read_at(&mut room[..len], self.offset)
-                    .and_then(|()| self.file.confirm_unchanged())
-                    .map(|()| len)
-            } else {
-                self.file.read_pipe(room)
-            };
-            self.buffer.truncate(kept + read.as_ref().map_or(0, |read| *read));
-            self.next_read = (2 * self.next_read).min(LARGEST_READ);
-            match read? {
-                0 => break,
-                read => self.offset += read as u64,
-            }
-        }
-        Ok(&self.buffer[self.used..])
-    }
-
-    fn position(&self) -> u64 {
-        self.offset - (self.buffer.len() - self.used) as u64
     }
 }
 
@@ -128,7 +84,12 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn open(file: Arc<OpenFile>) -> Result<Self, Error> {
-        let mut input = Self::input(file, 0);
+        Self::open_for(file, u64::MAX)
+    }
+
+    /// About `expected_bytes` of the stored file will be read.
+    pub fn open_for(file: Arc<OpenFile>, expected_bytes: u64) -> Result<Self, Error> {
+        let mut input = Input::new(file, 0, expected_bytes);
         let data = Arc::clone(&input.file.data);
         let compression = data.compression(input.peek(frame::HEADER)?)?;
         Self::new(input, compression)
@@ -136,11 +97,11 @@ impl Stream {
 
     /// An uncompressed, seekable file from `offset` on.
     pub fn plain_from(file: Arc<OpenFile>, offset: u64) -> Result<Self, Error> {
-        Ok(Self { offset, ..Self::new(Self::input(file, offset), Compression::None)? })
+        Ok(Self { offset, ..Self::new(Input::new(file, offset, u64::MAX), Compression::None)? })
     }
 
-    pub fn enter(file: Arc<OpenFile>, compression: Compression, restart: &Restart<&[u8]>) -> Result<Self, Error> {
-        let mut stream = Self::new(Self::input(file, restart.bit / 8), compression)?;
+    pub fn enter(file: Arc<OpenFile>, compression: Compression, restart: &Restart<&[u8]>, expected_bytes: u64) -> Result<Self, Error> {
+        let mut stream = Self::new(Input::new(file, restart.bit / 8, expected_bytes), compression)?;
         let bits = (restart.bit.wrapping_neg() % 8) as u8;
         let byte = stream.input.peek(1)?.first().copied();
         stream.input.used += usize::from(bits > 0 && byte.is_some());
@@ -149,10 +110,6 @@ impl Stream {
         }
         (stream.place, stream.offset) = (Place::Entered, restart.offset);
         Ok(stream)
-    }
-
-    fn input(file: Arc<OpenFile>, offset: u64) -> Input {
-        Input { file, buffer: Vec::new(), used: 0, offset, next_read: FIRST_READ }
     }
 
     fn new(input: Input, compression: Compression) -> Result<Self, Error> {

@@ -53,7 +53,7 @@ impl Sink for InPlace {
         Ok(())
     }
 
-    fn commit(&mut self, _: &Path) -> Result<()> {
+    fn commit(&mut self, _: &Path, _: Interrupt<'_>) -> Result<()> {
         Ok(())
     }
 }
@@ -153,7 +153,7 @@ impl Sink for Staged {
         })
     }
 
-    fn commit(&mut self, path: &Path) -> Result<()> {
+    fn commit(&mut self, path: &Path, _: Interrupt<'_>) -> Result<()> {
         if path != self.path {
             self.target.set_file_name(path.file_name().unwrap_or_default());
             self.path = path.to_owned();

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::local;
-use crate::error::{Error, Printable, Result};
-use crate::sync::Interrupt;
+use super::{Layout, local};
+use crate::error::Result;
+use crate::storage::remote::{Role, Stores, Upload, is_url};
+use crate::sync::{Interrupt, Stop};
 
 /// One file in the making. Dropping it before [`Sink::commit`] leaves nothing behind.
 ///
@@ -17,7 +18,7 @@ pub(super) trait Sink: Send {
 
     /// Makes the file appear, whole, as `path`. That is the path it was created with, except in a set of shards that
     /// are cut by size: their names hold their count, so each is created as `NAME-0000i-of-00000`.
-    fn commit(&mut self, path: &Path) -> Result<()>;
+    fn commit(&mut self, path: &Path, interrupt: Interrupt<'_>) -> Result<()>;
 
     /// Makes the commit survive a power cut. It comes after all the commits of a set, to keep those close together.
     fn settle(&mut self) -> Result<()> {
@@ -25,16 +26,45 @@ pub(super) trait Sink: Send {
     }
 }
 
-/// The sink for `path`. With `in_place`, a local file is emptied now and grows under its own name.
-pub(super) fn create(path: &Path, storage_options: &[(String, String)], in_place: bool) -> Result<Box<dyn Sink>> {
-    if is_url(path) {
-        let _ = storage_options;
-        return Err(Error::Invalid(format!("cannot write to the URL {}", Printable::path(path))));
-    }
-    local::create(path, in_place)
+/// Makes the sinks of one writer, which share their connections.
+pub(super) struct Sinks {
+    stores: Stores,
+    stop: Stop,
 }
 
-pub(super) fn is_url(path: &Path) -> bool {
-    let text = path.to_string_lossy();
-    text.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+impl Sinks {
+    pub fn new(storage_options: Vec<(String, String)>) -> Self {
+        Self { stores: Stores::new(storage_options), stop: Stop::default() }
+    }
+
+    pub fn create(&self, path: &Path, layout: Layout) -> Result<Box<dyn Sink>> {
+        if !is_url(path) {
+            return local::create(path, layout == Layout::InPlace);
+        }
+        let role = match layout {
+            Layout::Single | Layout::InPlace => Role::Alone,
+            Layout::ByCount { .. } => Role::Shard,
+            Layout::BySize(bytes) => Role::Unnamed(bytes),
+        };
+        Ok(Box::new(Upload::new(&self.stores.object(path)?, role, &self.stop)?))
+    }
+}
+
+impl Sink for Upload {
+    fn write(&mut self, bytes: &[u8], interrupt: Interrupt<'_>) -> Result<()> {
+        self.write(bytes, interrupt)
+    }
+
+    fn seal(&mut self, interrupt: Interrupt<'_>) -> Result<()> {
+        self.seal(interrupt)
+    }
+
+    fn commit(&mut self, path: &Path, interrupt: Interrupt<'_>) -> Result<()> {
+        self.commit(path, interrupt)
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.keep();
+        Ok(())
+    }
 }

@@ -7,10 +7,11 @@ use std::{env, mem};
 use super::chunk::Chunk;
 use super::deflate::Deflate;
 use super::produce::{Records, produce};
-use super::sink::{self, Sink};
+use super::sink::{Sink, Sinks};
 use super::stream::Stream;
 use crate::error::{Error, Printable, Result};
 use crate::frame::OVERHEAD;
+use crate::storage::remote::{is_url, shown};
 use crate::sync::Interrupt;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +39,7 @@ pub struct Writer {
     /// The working folder at the start, if there are shards to open later.
     home: PathBuf,
     options: Options,
+    sinks: Sinks,
     /// The shard that is being written, or `None` after a failure.
     stream: Option<Stream>,
     sealed: Vec<Box<dyn Sink>>,
@@ -57,8 +59,9 @@ impl Writer {
         let single = Chunk::default();
         let has_shards = matches!(options.layout, Layout::ByCount { .. } | Layout::BySize(_));
         let home =
-            if has_shards && !sink::is_url(&path) { env::current_dir().unwrap_or_default() } else { PathBuf::new() };
-        let mut writer = Self { path, home, options, stream: None, sealed: Vec::new(), records: 0, bytes: 0, single };
+            if has_shards && !is_url(&path) { env::current_dir().unwrap_or_default() } else { PathBuf::new() };
+        let sinks = Sinks::new(options.storage_options.clone());
+        let mut writer = Self { path, home, options, sinks, stream: None, sealed: Vec::new(), records: 0, bytes: 0, single };
         writer.open_shard()?;
         Ok(writer)
     }
@@ -110,7 +113,7 @@ impl Writer {
         }
         let count = self.sealed.len() as u64;
         let paths: Vec<_> = (0..count).map(|shard| self.shard_path(shard, count)).collect();
-        self.sealed.iter_mut().zip(&paths).try_for_each(|(sink, path)| sink.commit(&self.home.join(path)))?;
+        self.sealed.iter_mut().zip(&paths).try_for_each(|(sink, path)| sink.commit(&self.home.join(path), interrupt))?;
         self.sealed.iter_mut().try_for_each(|sink| sink.settle())?;
         Ok(paths)
     }
@@ -121,7 +124,8 @@ impl Writer {
     }
 
     fn abandoned(&self) -> Error {
-        Error::Runtime(format!("writing {} was abandoned after an earlier error", Printable::path(&self.path)))
+        let path = shown(&self.path).unwrap_or_else(|_| self.path.clone());
+        Error::Runtime(format!("writing {} was abandoned after an earlier error", Printable::path(&path)))
     }
 
     fn stream(&mut self) -> Result<&mut Stream> {
@@ -140,10 +144,10 @@ impl Writer {
     }
 
     fn open_shard(&mut self) -> Result<()> {
-        let Options { layout, deflate, threads, ref storage_options } = self.options;
+        let Options { layout, deflate, threads, .. } = self.options;
         let count = if let Layout::ByCount { shards, .. } = layout { shards } else { 0 };
         let path = self.shard_path(self.sealed.len() as u64, count);
-        let sink = sink::create(&self.home.join(path), storage_options, layout == Layout::InPlace)?;
+        let sink = self.sinks.create(&self.home.join(path), layout)?;
         (self.stream, self.bytes) = (Some(Stream::new(sink, deflate, threads)), 0);
         Ok(())
     }

@@ -40,12 +40,12 @@ impl Files {
             return Ok(Arc::clone(handle));
         }
         let (data, index) = &self.catalog.files[number];
-        let file = Arc::new(data.open(&self.env.stop)?);
+        let file = Arc::new(data.open_expecting(Some(index.summary.stamp), &self.env.stop)?);
         if !file.stamp.same_content(index.summary.stamp) {
             return Err(Error::changed(&data.path));
         }
-        let mapped = self.env.mmap && index.summary.compression == Compression::None && !data.is_remote();
-        let handle = Arc::new(Handle { map: mapped.then(|| file.map()).transpose()?, file, index: Arc::clone(index) });
+        let mapped = self.env.mmap && index.summary.compression == Compression::None;
+        let handle = Arc::new(Handle { map: if mapped { file.map()? } else { None }, file, index: Arc::clone(index) });
 
         let mut open = lock(&self.open);
         if open.by_number.insert(number, Arc::clone(&handle)).is_none() {
@@ -73,11 +73,15 @@ impl Handle {
         for (offset, out) in ranges {
             let restart = self.index.restart_before(*offset);
             let entry = restart.as_ref().map_or(0, |restart| restart.offset);
+            let summary = &self.index.summary;
+            // A little more than the file's usual ratio says, since falling short costs another request.
+            let ratio = 1.1 * summary.stamp.size as f64 / summary.bytes as f64;
+            let expected = ((*offset + out.len() as u64 - entry) as f64 * ratio) as u64 + (16 << 10);
             let mut stream = match (current.take().filter(|stream| stream.offset >= entry), restart) {
                 (Some(stream), _) => Ok(stream),
-                (None, None) => Stream::open(Arc::clone(&self.file)),
+                (None, None) => Stream::open_for(Arc::clone(&self.file), expected),
                 (None, Some(restart)) => {
-                    Stream::enter(Arc::clone(&self.file), self.index.summary.compression, &restart)
+                    Stream::enter(Arc::clone(&self.file), summary.compression, &restart, expected)
                 }
             }
             .map_err(|error| (*offset, error.into()))?;

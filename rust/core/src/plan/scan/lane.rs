@@ -89,7 +89,7 @@ fn open(mode: &Arc<Mode>, data: &Arc<DataFile>, sizes: Sizes) -> Result<Opened> 
     } else if file.stamp.size == 0 {
         State::Read
     } else {
-        let map = (mode.env.mmap && !data.is_remote()).then(|| file.map()).transpose()?;
+        let map = if mode.env.mmap { file.map()? } else { None };
         let plain = Arc::new(Plain { file: Arc::clone(&file), map });
         let mut slot = Slot { request: sizes.chunk(&mode.env, &file, 0, 0), chunk: None };
         // A small file then takes one task in all.
@@ -199,7 +199,7 @@ impl Lane {
             }
             (State::Read, index) => {
                 let index = index.take();
-                let (promise, task) = Promise::new(move || index.map_or(Ok(()), IndexWriter::finish));
+                let (promise, task) = Promise::new(move || index.map_or(Ok(()), |index| index.finish(&mode.env.stop)));
                 (State::Storing(promise), Some(task))
             }
             (other, _) => (other, None),

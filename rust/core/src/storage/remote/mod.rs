@@ -79,15 +79,15 @@ impl Stores {
         Ok(Object::new(Arc::clone(&known[&place]), url))
     }
 
-    /// Each object's size, if the server tells it, or the error that says that it is absent or forbidden.
-    pub fn sizes(&self, urls: &[PathBuf], stop: &Stop) -> Result<Vec<Result<Option<u64>>>> {
+    /// For each object that is absent or forbidden, the error that says so.
+    pub fn probe(&self, urls: &[PathBuf], stop: &Stop) -> Result<Vec<Option<Error>>> {
         self.each(urls, |object| match object.open(None, stop) {
             Err(Error::Io { path, source })
                 if matches!(source.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
             {
-                Ok(Err(Error::Io { path, source }))
+                Ok(Some(Error::Io { path, source }))
             }
-            open => Ok(Ok(open?.size())),
+            open => open.map(|_| None),
         })
     }
 

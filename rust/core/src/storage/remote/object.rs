@@ -115,11 +115,6 @@ impl OpenObject {
         self.seen.stamp()
     }
 
-    /// `None` if the server does not say.
-    pub fn size(&self) -> Option<u64> {
-        self.seen.version.size
-    }
-
     /// Whether the server honours ranges.
     pub fn seekable(&self) -> bool {
         self.seen.seekable
@@ -135,14 +130,14 @@ impl OpenObject {
         &self.seen.sample
     }
 
-    /// Everything from `offset` on.
-    pub fn download(&self, offset: u64) -> Download {
-        Download::new(&self.object, self.seen.version, offset..u64::MAX, &self.stop)
+    /// As much of `range` as it has.
+    pub fn download(&self, range: std::ops::Range<u64>) -> Download {
+        Download::new(&self.object, self.seen.version, range, &self.stop)
     }
 
     /// Passes all of it to `take`, a piece at a time.
     pub fn copy(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (mut download, mut piece) = (self.download(0), vec![0; 256 << 10]);
+        let (mut download, mut piece) = (self.download(0..u64::MAX), vec![0; 256 << 10]);
         loop {
             match download.read(&mut piece)? {
                 0 => return Ok(()),
@@ -157,7 +152,7 @@ impl OpenObject {
             out.copy_from_slice(known);
             return Ok(());
         }
-        let len = Download::new(&self.object, self.seen.version, offset..end, &self.stop).read(out)?;
+        let len = self.download(offset..end).read(out)?;
         if len == out.len() { Ok(()) } else { Err(Error::changed(self.object.shown())) }
     }
 
