@@ -25,7 +25,6 @@ REPORTED = {
     "gzip_cut_between_records",
     "gzip_cut_in_record_header",
     "gzip_cut_in_trailer",
-    "gzip_one_trailing_zero",
     "zlib_cut_in_trailer",
     "zlib_trailing_garbage",
 }

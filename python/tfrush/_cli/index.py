@@ -10,7 +10,6 @@ import os
 import tempfile
 
 from .._dataset.options import cache_folder
-from .._files import is_url
 from . import console
 from .arguments import UsageError, add_files
 from .count import tally
@@ -27,8 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     inputs = Inputs.of(arguments)
     inputs.refuse_pipes("an index")
-    if arguments.beside and any(map(is_url, inputs.paths)):
-        raise UsageError("--beside needs files on this machine; without it, a URL's index goes to the cache folder")
     folder = None if arguments.beside else _writable_cache()
     counts = inputs.counts("indexing", beside=arguments.beside)
     indexed = f"{console.plural(sum(counts), 'record')} of {console.plural(len(counts), 'file')}"

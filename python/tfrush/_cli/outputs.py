@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._files import list_names
+from .._files import list_names, text
 from .._native import writing
 from .._write.encoder import Encoder
 from .._files import is_url
@@ -23,7 +23,7 @@ from .progress import Progress
 
 def local(name: str) -> str:
     """A path as the library understands it."""
-    return os.path.expanduser(name.removeprefix("file://"))
+    return os.path.expanduser(text(name))
 
 
 def names_in(folder: str, storage_options: Mapping[str, Any] | None) -> list[str]:

@@ -84,9 +84,9 @@ def _is_guess(spec: Spec) -> bool:
 
 def _chosen(report: Report, names: Sequence[str] | None, on_error: str) -> list[FeatureReport]:
     """The features to read. It raises or warns of what their specs cannot read."""
+    if report.faults and not report.features and on_error == "raise":
+        raise report.faults[0]
     if not report.records:
-        if report.faults and on_error == "raise":
-            raise report.faults[0]
         return []
     _check_payloads(report)
     by_name = {own.name: own for own in report.features}

@@ -57,7 +57,11 @@ impl Resync {
                 digest.update(payload);
                 summed += payload.len();
                 if boundary.is_some() && crc::mask(digest.finalize() as u32) == u32::from_le_bytes(*stored) {
-                    break reached;
+                    if consumed > 0 || reached != 2 * HEADER || may_declare_eight(bytes) {
+                        break reached;
+                    }
+                    // A nested header also is 8 bytes and their checksum, so this end will do only if no other does.
+                    first = Some(reached);
                 }
             }
             first = first.or(boundary);
@@ -77,6 +81,12 @@ impl Resync {
     }
 }
 
+/// Whether either field of the damaged header at the start of `bytes` is that of a payload of 8 bytes.
+fn may_declare_eight(bytes: &[u8]) -> bool {
+    let length = 8u64.to_le_bytes();
+    bytes[..8] == length || bytes[8..HEADER] == crc::masked(&length).to_le_bytes()
+}
+
 /// The size of a record whose header declares `declared` bytes, but whose payload is damaged or cut.
 fn size_by_header(input: &mut impl Lookahead, declared: usize) -> usize {
     let present = input.peek(declared).len();
@@ -88,7 +98,8 @@ fn size_by_header(input: &mut impl Lookahead, declared: usize) -> usize {
     }
     // A cut file may have had another appended. Its records then run across the declared end, as nested ones cannot.
     let mut from = HEADER;
-    while let Some(start) = frame::guess_start(&input.peek(declared)[from..declared]).map(|at| from + at) {
+    let reach = input.peek(declared + HEADER - 1).len().min(declared + HEADER - 1);
+    while let Some(start) = frame::guess_start(&input.peek(reach)[from..reach]).map(|at| from + at) {
         let (mut last, mut next) = (start, start);
         while next < declared
             && let Some(size) = size_at(input, next)

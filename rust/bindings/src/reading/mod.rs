@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use tfrush_core::order::{Cut, Dealing, Remainder, Shuffle, Stint};
 use tfrush_core::read::{self, Input, MixInput};
 use tfrush_core::storage::remote::Stores;
@@ -92,6 +93,15 @@ impl Source {
 
     fn index(&self, py: Python<'_>, options: &Options, beside: bool) -> PyResult<Vec<u64>> {
         detached(py, |interrupt| self.core.index(&options.core, beside, interrupt))
+    }
+
+    fn held_indexes(&self) -> Vec<Vec<u8>> {
+        self.core.held_indexes()
+    }
+
+    fn adopt(&self, py: Python<'_>, indexes: Vec<Bound<'_, PyBytes>>) -> PyResult<()> {
+        let indexes: Vec<_> = indexes.iter().map(|index| index.as_bytes()).collect();
+        detached(py, |_| self.core.adopt(&indexes))
     }
 }
 

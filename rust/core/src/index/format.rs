@@ -90,6 +90,17 @@ impl FileIndex {
         Some(Self { summary, content, body_hash, sound: OnceLock::new() })
     }
 
+    /// A copy of a stored index. `None` if it is none.
+    pub fn copied(stored: &[u8]) -> crate::Result<Option<Self>> {
+        let mut buffer = crate::memory::Pool::new(0).take(stored.len())?;
+        buffer.copy_from_slice(stored);
+        Ok(Self::parse(Bytes::filled(buffer)))
+    }
+
+    pub fn stored(&self) -> &[u8] {
+        self.content.get(0..self.content.len())
+    }
+
     /// Whether the offsets and restart points are intact. It must hold before either is used.
     pub fn is_sound(&self) -> bool {
         *self.sound.get_or_init(|| xxh3_64(self.content.get(0..self.content.len() - FOOTER_BYTES)) == self.body_hash)

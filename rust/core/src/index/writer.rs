@@ -12,7 +12,6 @@ use super::format::{self, MAGIC, OFFSET_BYTES, Summary};
 use super::{FileIndex, Shelf, cache};
 use crate::error::{Error, Printable, Result};
 use crate::frame;
-use crate::memory::{Bytes, Pool};
 use crate::records::Span;
 use crate::storage::remote::{Role, Upload};
 use crate::storage::{Compression, DataFile, OpenFile, Restart};
@@ -170,8 +169,6 @@ impl IndexWriter {
     fn in_memory(&self) -> io::Result<Option<FileIndex>> {
         let mut content = Vec::new();
         self.write(&mut content)?;
-        let mut buffer = Pool::new(0).take(content.len()).map_err(io::Error::other)?;
-        buffer.copy_from_slice(&content);
-        Ok(FileIndex::parse(Bytes::filled(buffer)))
+        FileIndex::copied(&content).map_err(io::Error::other)
     }
 }

@@ -93,6 +93,20 @@ impl Source {
         Ok(interruptible(interrupt, work)?.iter().map(|index| index.summary.records).collect())
     }
 
+    /// The indexes that are held, as they are stored, for a process on another machine to [`Self::adopt`].
+    pub fn held_indexes(&self) -> Vec<Vec<u8>> {
+        let stored = |file: &Arc<DataFile>| lock(&file.index).as_ref().map(|index| index.stored().to_vec());
+        self.files.iter().map(|file| stored(file).unwrap_or_default()).collect()
+    }
+
+    /// Like any other, such an index is used only if it is intact and fits its file.
+    pub fn adopt(&self, indexes: &[&[u8]]) -> Result<()> {
+        for (file, stored) in self.files.iter().zip(indexes) {
+            *lock(&file.index) = FileIndex::copied(stored)?.map(Arc::new);
+        }
+        Ok(())
+    }
+
     pub(super) fn is_whole(&self) -> bool {
         self.cuts.is_empty() && self.spans.is_none()
     }

@@ -16,11 +16,24 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"\x1f\x8b\x08", "gzip data inside another compressed stream; decompress it once"),
 ];
 
+/// Such a block has no signature: its stored size, its original size, and then a literal.
+fn starts_snappy_block(head: &[u8], at: usize) -> bool {
+    let Some((stored, rest)) = head.get(at..).and_then(<[u8]>::split_first_chunk) else { return false };
+    let Some((original, len)) = crate::simd::varint::read(rest) else { return false };
+    let stored = u64::from(u32::from_be_bytes(*stored));
+    (1..1 << 28).contains(&original)
+        && (original / 32 + 1..=32 + original + original / 6).contains(&stored)
+        && rest.get(len).is_some_and(|tag| tag & 3 == 0)
+}
+
 /// What data that starts with `head`, and not with a valid record, looks like.
 pub(crate) fn describe_foreign(head: &[u8]) -> Option<&'static str> {
     let signed = SIGNATURES.iter().find(|(at, signature, _)| head.get(*at..).is_some_and(|h| h.starts_with(signature)));
     if let Some((.., what)) = signed {
         return Some(what);
+    }
+    if starts_snappy_block(head, 0) || starts_snappy_block(head, 4) {
+        return Some("Snappy data, as TensorFlow or Hadoop write it; decompress it first");
     }
     // A header always has zero bytes, and text has none. Very few bytes may be the start of either.
     let sample = &head[..head.len().min(256)];

@@ -77,6 +77,7 @@ fn cannot_connect(error: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::Other, Again::No, format!("cannot set up a connection: {error}"))
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
 fn tls() -> Outcome<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let builder = builder.with_safe_default_protocol_versions().map_err(cannot_connect)?;

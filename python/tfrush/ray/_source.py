@@ -1,0 +1,140 @@
+"""TFRecord files as a Ray `Datasource`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _dataset
+from .._dataset.dataset import Features
+from .._dataset.options import Options
+from .._dataset.sources import FileSet
+from .._export.one_pass import OnePass
+from .._extras import needs
+from .._files import Files
+from .._specs import Spec
+
+with needs("ray"):
+    import ray
+    import ray.data
+    from ray.data.block import BlockMetadata
+    from ray.data.extensions import ArrowTensorArray
+
+    from .._arrow import pa, to_arrow
+
+#: Starting a task takes about as long as reading this much.
+_LEAST_TASK_BYTES = 64 << 20
+#: What compressed records are taken to inflate by, to size the tasks.
+_USUAL_INFLATION = 4
+
+
+def read(
+    files: Files,
+    features: Features = None,
+    *,
+    compression: str = "auto",
+    on_error: Literal["raise", "skip"] = "raise",
+    storage_options: Mapping[str, Any] | None = None,
+    **ray_options: Any,
+) -> ray.data.Dataset:
+    """The Examples or SequenceExamples in `files` as a `ray.data.Dataset` of Arrow blocks.
+
+    Small files share a task, and a large one is split among several. Each task uses the CPUs that Ray gives it.
+
+    Args:
+        files: As for `tfrush.read`. Every node must reach them under the same names.
+        features: As for `tfrush.read`. Only these are decoded.
+        compression: As for `tfrush.read`.
+        on_error: As for `tfrush.read`.
+        storage_options: As for `tfrush.read`.
+        **ray_options: Those of `ray.data.read_datasource`, such as `override_num_blocks` and `ray_remote_args`.
+    """
+    ds = _dataset.read(files, features, compression=compression, on_error=on_error, storage_options=storage_options)
+    least = _LEAST_TASK_BYTES if ray_options.get("override_num_blocks") is None else 1
+    return ray.data.read_datasource(TFRecordDatasource(ds, least), **ray_options)
+
+
+class TFRecordDatasource(ray.data.Datasource):  # type: ignore[misc]
+    """Cuts files into tasks of about equal size, in file order."""
+
+    def __init__(self, ds: _dataset.Dataset, least_task_bytes: int) -> None:
+        super().__init__()
+        assert isinstance(ds._source, FileSet)
+        self._files, self._specs, self._options, self._least = ds._source, ds._specs or {}, ds._options, least_task_bytes
+        facts = self._files.native.facts(self._options.native())
+        self._sizes = [size * (1 if compression == "none" else _USUAL_INFLATION) for size, _, compression in facts]
+        #: For each file that has been split, references to its number of records and to its index.
+        self._indexed: dict[int, tuple[Any, Any]] = {}
+
+    def get_name(self) -> str:
+        return "TFRush"
+
+    def estimate_inmemory_data_size(self) -> int:
+        return sum(self._sizes)
+
+    def get_read_tasks(self, parallelism: int, per_task_row_limit: int | None = None, *_: Any, **__: Any) -> list[Any]:
+        share = max(-(-sum(self._sizes) // max(parallelism, 1)), self._least)
+        large = {file: parts for file, size in enumerate(self._sizes) if (parts := round(size / share)) > 1}
+        for file in large.keys() - self._indexed.keys():
+            self._indexed[file] = _index.remote(self._only([file]), self._options)
+        counts = dict(zip(large, ray.get([self._indexed[file][0] for file in large]), strict=True))
+
+        limit = {} if per_task_row_limit is None else {"per_task_row_limit": per_task_row_limit}
+
+        def task(files: FileSet, index: Any, size: int, rows: int | None) -> Any:
+            rows = None if self._options.skips else rows
+            known = BlockMetadata(num_rows=rows, size_bytes=size, exec_stats=None, input_files=list(map(str, files.paths)))
+            return ray.data.ReadTask(lambda: _blocks(files, index, specs, options), known, **limit)
+
+        specs, options, tasks = self._specs, self._options, []
+        ends = list(itertools.accumulate(self._sizes))
+        # A file belongs to the share in which its middle lies.
+        places = [(file,) if file in large else (end - self._sizes[file] // 2) // share for file, end in enumerate(ends)]
+        for _place, group in itertools.groupby(range(len(ends)), places.__getitem__):
+            members = list(group)
+            files, size, first = self._only(members), sum(self._sizes[file] for file in members), members[0]
+            if first not in large:
+                tasks.append(task(files, None, size, None))
+                continue
+            parts = max(min(large[first], counts[first]), 1)
+            for start, stop in itertools.pairwise(counts[first] * part // parts for part in range(parts + 1)):
+                part = dataclasses.replace(files, spans=((start, stop),))
+                tasks.append(task(part, self._indexed[first][1], size // parts, stop - start))
+        return tasks
+
+    def _only(self, files: list[int]) -> FileSet:
+        return dataclasses.replace(self._files, paths=tuple(self._files.paths[file] for file in files))
+
+
+def _in_task(options: Options) -> Options:
+    return options.replace({"threads": max(int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)), 1)})
+
+
+def _build_index(file: FileSet, options: Options) -> tuple[int, bytes]:
+    """Goes through Ray's object store, so that the nodes which read the file's parts need not each scan it."""
+    [count] = file.native.index(_in_task(options).native(), False)
+    return count, file.native.held_indexes()[0]
+
+
+_index = ray.remote(num_returns=2)(_build_index)
+
+
+def _blocks(files: FileSet, index: Any, specs: dict[str, Spec], options: Options) -> Iterator[Any]:
+    if index is not None:
+        files.native.adopt([ray.get(index)])
+    batches = OnePass(_dataset.Dataset(files, specs, _in_task(options)), None, {}).batches()
+    return map(functools.partial(_block, specs), batches)
+
+
+def _block(specs: Mapping[str, Spec], batch: Mapping[str, Any]) -> Any:
+    """Arrays of one shape get Ray's tensor type, which gives them back as arrays."""
+    table = pa.Table.from_batches([to_arrow(batch, specs)])
+    for at, column in enumerate(batch.values()):
+        if isinstance(column, np.ndarray) and column.ndim > 1 and column.dtype.kind in "biuf":
+            table = table.set_column(at, table.column_names[at], ArrowTensorArray.from_numpy(column))
+    return table

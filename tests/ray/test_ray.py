@@ -1,0 +1,145 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import tfrush
+from tests.support.files import NUMBER, numbered_files, save
+from tests.support.ray import local_ray
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray():
+    with local_ray(2) as ray:
+        yield ray
+
+
+def column(dataset, name="n"):
+    return [value for batch in dataset.iter_batches(batch_size=None) for value in batch[name].tolist()]
+
+
+def tasks_of(paths, parallelism, **options):
+    from tfrush.ray._source import TFRecordDatasource
+
+    return TFRecordDatasource(tfrush.read(paths, NUMBER, **options), 1).get_read_tasks(parallelism)
+
+
+@pytest.mark.parametrize("blocks", [None, 1, 7])
+def test_every_record_once_and_in_order(tmp_path, blocks):
+    paths = numbered_files(tmp_path, [3, 0, 5000, 1, 2, 4000], ["none", "gzip", "none"], lambda n: os.urandom(50))
+    dataset = tfrush.ray.read(paths, ["n"], override_num_blocks=blocks)
+    assert dataset.columns() == ["n"]
+    assert column(dataset) == list(range(9006))
+
+
+def test_large_files_are_split_and_small_ones_joined(tmp_path):
+    paths = numbered_files(tmp_path, [1] * 20 + [8000])
+    tasks = tasks_of(paths, 4)
+    assert [len(task.metadata.input_files) for task in tasks] == [20, 1, 1, 1, 1]
+    assert [task.metadata.num_rows for task in tasks] == [None, 2000, 2000, 2000, 2000]
+
+
+def test_a_node_with_no_cache_reads_only_its_part(tmp_path, ray):
+    [path] = numbered_files(tmp_path, [4000], raw=lambda _: bytes(10_000))
+    task = tasks_of(path, 8)[3]
+
+    @ray.remote(num_cpus=1)
+    def on_another_node(task, cache):
+        def read_so_far():
+            with open("/proc/self/io") as io:
+                return int(io.readline().split()[1])
+
+        import tfrush.ray  # noqa: F401
+
+        os.environ["TFRUSH_CACHE"] = cache
+        before, numbers = read_so_far(), [n for block in task() for n in block["n"].to_pylist()]
+        return numbers, read_so_far() - before
+
+    numbers, read = ray.get(on_another_node.remote(task, str(tmp_path / "empty")))
+    assert numbers == list(range(1500, 2000))
+    assert read < path.stat().st_size / 2 and not (tmp_path / "empty").exists()
+
+
+@pytest.mark.parametrize("cpus", [0.5, 2])
+def test_a_task_keeps_to_its_cpus(tmp_path, ray, cpus):
+    [task] = tasks_of(numbered_files(tmp_path, [10]), 1, threads=16)
+
+    @ray.remote(num_cpus=cpus)
+    def threads(task):
+        blocks = iter(task())
+        started = []
+        from tfrush._dataset import iterator
+
+        real = iterator.native_reading
+        iterator.native_reading = lambda source, options: started.append(options.threads) or real(source, options)
+        try:
+            list(blocks)
+        finally:
+            iterator.native_reading = real
+        return started
+
+    assert ray.get(threads.remote(task)) == [max(int(cpus), 1)]
+
+
+def test_columns_of_every_kind_go_round(tmp_path):
+    import tensorflow as tf
+
+    rng = np.random.default_rng(0)
+    columns = {
+        "x": rng.integers(256, size=(50, 4, 3), dtype=np.uint8),
+        "y": rng.random(50, np.float32),
+        "ids": [np.arange(n % 5) for n in range(50)],
+        "name": [b"row\0%d" % n for n in range(50)],
+    }
+    specs = {
+        "x": tfrush.Raw("uint8", (4, 3)),
+        "y": tfrush.Fixed("float32"),
+        "ids": tfrush.Ragged("int64"),
+        "name": tfrush.Fixed(bytes),
+    }
+    dataset = tfrush.ray.read(tfrush.write(tmp_path / "in", columns, specs, shards=3), specs, override_num_blocks=3)
+    np.testing.assert_array_equal(dataset.take_batch(50)["x"], columns["x"], strict=True)
+
+    paths = tfrush.ray.write(dataset, tmp_path / "out", specs, compression="gzip")
+    records = tf.data.TFRecordDataset(paths, "GZIP").as_numpy_iterator()
+    rows = [tf.train.Example.FromString(record).features.feature for record in records]
+    assert [row["x"].bytes_list.value[0] for row in rows] == [x.tobytes() for x in columns["x"]]
+    assert [row["y"].float_list.value[0] for row in rows] == columns["y"].tolist()
+    assert [list(row["ids"].int64_list.value) for row in rows] == [ids.tolist() for ids in columns["ids"]]
+    assert [row["name"].bytes_list.value[0] for row in rows] == columns["name"]
+
+
+def test_a_task_that_dies_after_its_write_leaves_no_duplicates(tmp_path, ray):
+    from tfrush.ray._sink import TFRecordDatasink
+
+    class Dying(TFRecordDatasink):
+        def write(self, blocks, ctx):
+            super().write(blocks, ctx)
+            if not (mark := tmp_path / f"died-{ctx.task_idx}").exists() and ctx.task_idx == 1:
+                mark.touch()
+                os._exit(1)
+
+    (tmp_path / "out").mkdir()
+    ray.data.range(1000, override_num_blocks=4).write_datasink(Dying(str(tmp_path / "out"), None, None, None))
+    assert (tmp_path / "died-1").exists()
+    assert sorted(tfrush.to_numpy(tmp_path / "out")["id"]) == list(range(1000))
+
+
+def test_a_folder_with_data_is_refused(tmp_path, ray):
+    save(tmp_path / "out" / "old.tfrecord", b"")
+    with pytest.raises(FileExistsError, match=r"old\.tfrecord"):
+        tfrush.ray.write(ray.data.range(3), tmp_path / "out")
+    shutil.rmtree(tmp_path / "out")
+    with pytest.raises(ValueError, match="compression"):
+        tfrush.ray.write(ray.data.range(3), tmp_path / "out", compression="zip")
+
+
+def test_damage_raises_or_is_skipped(tmp_path):
+    [path] = numbered_files(tmp_path, [100], raw=lambda _: bytes(100))
+    content = bytearray(path.read_bytes())
+    content[50] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(Exception, match="record 0 at offset 0"):
+        column(tfrush.ray.read(path, NUMBER))
+    assert column(tfrush.ray.read(path, NUMBER, on_error="skip", override_num_blocks=3)) == list(range(1, 100))

@@ -1,0 +1,30 @@
+import uuid
+
+import pytest
+
+from tests.support import storage
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    storage.isolate(monkeypatch, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        storage.isolate(monkeypatch, tmp_path_factory.mktemp("home"))
+        server = storage.S3()
+    with server:
+        yield server
+
+
+@pytest.fixture
+def proxy(s3):
+    with storage.proxy(s3.port) as server:
+        yield server
+
+
+@pytest.fixture
+def folder():
+    return f"s3://data/{uuid.uuid4().hex}"

@@ -1,0 +1,168 @@
+"""An S3 server on loopback, and a proxy before it that adds delay and faults."""
+
+import contextlib
+import http.client
+import http.server
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import boto3
+import botocore.config
+import botocore.exceptions
+
+KEY, SECRET = "dummy-key", "dummy-secret-0123456789"
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def _seaweed(folder, port):
+    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+    public = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
+    Path(folder, "s3.json").write_text(json.dumps({"identities": [identity, public]}))
+    names = ["master.port", "volume.port", "filer.port", *(f"{s}.port.grpc" for s in ("master", "volume", "filer", "s3"))]
+    ports = [f"-{name}={free}" for name, free in zip(names, free_ports(len(names)), strict=True)]
+    flags = "-ip=127.0.0.1 -master.telemetry=false -s3 -s3.port.iceberg=0 -s3.config=s3.json -dir=. -volume.max=2000"
+    sockets = [f"-{name}.localSocket={folder}/{name}.sock" for name in ("filer", "s3")]
+    return ["weed", "server", *flags.split(), f"-s3.port={port}", *ports, *sockets]
+
+
+class S3:
+    """SeaweedFS if `weed` is on the path, which checks signatures and is fast; otherwise moto."""
+
+    def __init__(self):
+        self.name = "SeaweedFS" if shutil.which("weed") else "moto"
+        self._folder, [self.port] = tempfile.mkdtemp(prefix="s3"), free_ports(1)
+        moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.port)]
+        command = _seaweed(self._folder, self.port) if self.name == "SeaweedFS" else moto
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._process = subprocess.Popen(command, cwd=self._folder, **quiet)
+        config = botocore.config.Config(proxies={}, request_checksum_calculation="when_required", defaults_mode="legacy")
+        keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
+        self.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{self.port}", config=config, **keys)
+
+    def __enter__(self):
+        for _ in range(120):
+            with contextlib.suppress(botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
+                for bucket in ("data", "public"):
+                    with contextlib.suppress(self.client.exceptions.BucketAlreadyOwnedByYou):
+                        self.client.create_bucket(Bucket=bucket, ACL="public-read" if bucket == "public" else "private")
+                    self.put(f"s3://{bucket}/ready", b"x")
+                return self
+            time.sleep(0.5)
+        self.__exit__()
+        raise TimeoutError(f"{self.name} did not start")
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def put(self, url, content):
+        bucket, key = url.split("/", 3)[2:]
+        self.client.put_object(Bucket=bucket, Key=key, Body=content, ACL="public-read" if bucket == "public" else "private")
+        return url
+
+    def upload(self, folder, paths):
+        return [self.put(f"{folder}/{os.path.basename(path)}", Path(path).read_bytes()) for path in paths]
+
+    def get(self, url):
+        bucket, key = url.split("/", 3)[2:]
+        return self.client.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    def names(self, folder):
+        bucket, prefix = folder.split("/", 3)[2:]
+        listed = self.client.list_objects_v2(Bucket=bucket, Prefix=f"{prefix}/").get("Contents", [])
+        return [entry["Key"][len(prefix) + 1 :] for entry in listed]
+
+
+class _Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, *_):
+        """Clients hang up on purpose."""
+
+
+@contextlib.contextmanager
+def serving(handler):
+    """Yields the server, whose `url` is on loopback."""
+    with _Server(("127.0.0.1", 0), handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+class _Forwarder(http.server.BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def log_message(self, *_):
+        pass
+
+    def setup(self):
+        super().setup()
+        self.upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
+
+    def finish(self):
+        self.upstream.close()
+        super().finish()
+
+    def forward(self):
+        server, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = self.command, self.path, {name.lower(): value for name, value in self.headers.items()}
+        server.requests.append(request)
+        fault = server.fault(*request)
+        time.sleep(2 if fault == "hang" else server.delay)
+        self.close_connection |= fault is not None
+        if isinstance(fault, int):
+            return self.send_error(fault)
+        if fault in ("hang", "drop"):
+            return None
+        self.upstream.request(self.command, self.path, body or None, self.headers)
+        reply = self.upstream.getresponse()
+        content = None if reply.length else reply.read()
+        self.send_response_only(reply.status)
+        for name, value in reply.getheaders():
+            if name.lower() not in ("connection", "content-length", "transfer-encoding"):
+                self.send_header(name, value)
+        self.send_header("Content-Length", reply.length or len(content))
+        self.end_headers()
+        self.wfile.write(content or b"")
+        left, buffer = (reply.length or 0) // (2 if fault == "cut" else 1), memoryview(bytearray(1 << 20))
+        while left and (count := reply.readinto(buffer[:left])):
+            server.sizes.append(count)
+            self.wfile.write(buffer[:count])
+            left -= count
+        return None
+
+    do_GET = do_PUT = do_POST = do_DELETE = forward
+
+
+@contextlib.contextmanager
+def proxy(port):
+    """Its `fault(method, path, headers)` may give a status, "hang", "drop" or "cut". `sizes` counts the bodies."""
+    with serving(_Forwarder) as server:
+        server.upstream, server.delay, server.fault, server.requests, server.sizes = port, 0, lambda *_: None, [], []
+        server.options = {"endpoint": server.url, "access_key_id": KEY, "secret_access_key": SECRET}
+        yield server
+
+
+def isolate(monkeypatch, home):
+    """Hides the user's own credentials and proxies, and forbids the metadata service."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "GOOGLE_", "AZURE_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
