@@ -125,14 +125,12 @@ def test_arrays_of_another_size_fail_as_in_tensorflow(tmp_path):
         assert outcomes(ours) == outcomes(theirs)
 
 
-def test_damage_is_named_by_file_record_and_offset(files, caplog):
+def test_damage_is_named_by_file_record_and_offset(files):
     dataset = TFRecordDataset(files[4:]).map(get_id).batch(2).prefetch(2)
     with pytest.raises(tf.errors.DataLossError, match=r"40\.tfrecord, record 5 at offset \d+: the record's data is"):
         list(dataset.as_numpy_iterator())
-    caplog.clear()
-    with pytest.raises(tf.errors.DataLossError):
+    with pytest.raises(tf.errors.DataLossError, match=r"40\.tfrecord, record 5"):
         dataset.reduce(0, lambda count, _: count + 1)
-    assert "40.tfrecord, record 5" in caplog.text
 
 
 def test_a_wrong_compression_type_is_named_with_its_cure(tmp_path):

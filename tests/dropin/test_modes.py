@@ -60,7 +60,7 @@ def test_in_a_traced_function(files):
     assert tf.function(total)(numbered(files)) == 435
     assert tf.function(lambda: total(captured))() == 435
     assert tf.function(lambda: total(numbered(files)))() == 435
-    assert tf.function(next)(iter(captured)).numpy().tolist() == BATCHES[0]
+    assert tf.function(lambda iterator: next(iterator))(iter(captured)).numpy().tolist() == BATCHES[0]
     assert "TensorFlow" not in explain(captured)
 
 
@@ -142,7 +142,7 @@ def test_the_data_service_gets_tensorflows_graph(files, monkeypatch):
     with pytest.raises(InterruptedError):
         numbered(files).apply(tf.data.experimental.service.distribute("parallel_epochs", "grpc://localhost:1"))
     assert b"ParseExampleV2" in sent[0]
-    assert b"PyFunc" not in sent[0]
+    assert b"TfrushCall" not in sent[0]
 
 
 def test_a_script_can_end_in_the_middle_of_a_pass(files):

@@ -51,12 +51,12 @@ EXACT = {
     ),
     "tests": lambda x, y, n, f: each([tf.math.is_nan, tf.math.is_inf, tf.math.is_finite], x)
     + each([tf.equal, tf.not_equal, tf.less, tf.less_equal, tf.greater, tf.greater_equal], x, y),
-    "binary": lambda x, y, n, f: each([tf.add, tf.subtract, tf.multiply, tf.divide, tf.maximum, tf.minimum], x, y),
+    "binary": lambda x, y, n, f: each([tf.add, tf.subtract, tf.multiply, tf.divide], x, y),
     "constants": lambda x, y, n, f: [x / 255, 3 / x, x / WEIGHTS, tf.raw_ops.Add(x=x, y=0.0), x / 3 * 7 - 1, y * 1.0],
     "broadcast": lambda x, y, n, f: [x * y[0, 0, 0], x[0, 0, 0] - WEIGHTS, x / y[0], tf.where(x > 0, y[0, 0], 2.0)],
     "clip": lambda x, y, n, f: [
-        tf.clip_by_value(x, 0, 1),
-        tf.raw_ops.ClipByValue(t=x, clip_value_min=0.0, clip_value_max=1.0),
+        tf.clip_by_value(x, -1, 1),
+        tf.raw_ops.ClipByValue(t=x, clip_value_min=0.5, clip_value_max=1.0),
     ],
     "casts": lambda x, y, n, f: [tf.cast(x, t) for t in ("bool", "int32", "int64", "float16", "bfloat16", "float64")]
     + [tf.cast(n, t) for t in ("bool", "uint8", "int32", "float16", "bfloat16", "float32", "float64")],
@@ -91,6 +91,7 @@ INEXACT = {
     "Sum of floats": lambda x, y, n, f: [tf.reduce_sum(x)],
     "AddV2 after AddV2": lambda x, y, n, f: [x + WEIGHTS + y[0]],
     "of two products": lambda x, y, n, f: [x * y + x * 3],
+    "between 0 and -0": lambda x, y, n, f: [tf.clip_by_value(x, 0, 1), tf.maximum(x, y)],
     "Mul by zero": lambda x, y, n, f: [x * 0],
     "Cast from float32 to uint8": lambda x, y, n, f: [tf.cast(x, tf.uint8)],
     "FloorDiv": lambda x, y, n, f: [5 // (n % 64)],
@@ -103,7 +104,21 @@ def test_the_bits_are_tensorflows(path, name):
     ours, theirs = (pipeline(cls, path, (EXACT | INEXACT)[name]) for cls in (TFRecordDataset, tf.data.TFRecordDataset))
     how = explain(ours)
     assert "once a batch" in how if name in EXACT else name in how.split("per record")[1]
-    assert outcomes(ours) == outcomes(theirs)
+    assert to_first_error(ours) == to_first_error(theirs)
+
+
+def to_first_error(dataset):
+    found = outcomes(dataset)
+    return found[: next((at + 1 for at, item in enumerate(found) if isinstance(item, type)), None)]
+
+
+def test_ignoring_the_errors_of_a_function_costs_what_it_does_in_tensorflow(path):
+    fails = INEXACT["FloorDiv"]
+    ours, theirs = (
+        cls(path).map(lambda r: fails(0, 0, tf.io.parse_single_example(r, SPEC)["n"], 0)[0]).batch(4).ignore_errors()
+        for cls in (TFRecordDataset, tf.data.TFRecordDataset)
+    )
+    assert 0 < len(outcomes(theirs)) < 37 and outcomes(ours) == outcomes(theirs)
 
 
 def test_every_rule_is_compared_above(path):

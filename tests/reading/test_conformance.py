@@ -6,6 +6,7 @@ import tensorflow as tf
 import tfrush
 from tests.support import cases
 from tests.support.files import until_error
+from tests.support.real import is_metadata
 
 WHOLE = [b"first", b"second", b"third"]
 # TensorFlow refuses these or ends them early, though every byte is there.
@@ -54,7 +55,7 @@ def test_file_cases(case, tmp_path):
 def test_every_real_file_with_no_compression_argument(real_files):
     read = 0
     for path in sorted(path for path in real_files.rglob("*") if path.is_file()):
-        if path.suffix in (".json", ".md") or path.name == "_inferred_schema.pb":
+        if is_metadata(path):
             with pytest.raises(tfrush.CorruptRecordError):
                 list(tfrush.records(path))
             continue

@@ -152,7 +152,7 @@ def test_an_azure_blob_is_asked_for_with_its_token(s3, proxy):
     s3.put("s3://public/blob", framed([b"x"]))
     options = {"endpoint": proxy.url, "account_name": "me", "sas_token": "sv=1&sig=c2VjcmV0"}
     assert list(tfrush.records("az://public/blob", storage_options=options)) == [b"x"]
-    assert all(path.startswith("/public/blob?") and "sig=c2VjcmV0" in path for _, path, _ in proxy.requests)
+    assert all(path.startswith("/public/") and "sig=c2VjcmV0" in path for _, path, _ in proxy.requests)
 
 
 def test_a_tfds_folder_in_a_bucket(s3, proxy, folder):

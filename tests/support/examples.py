@@ -59,6 +59,6 @@ def assert_same(ours, theirs):
     elif isinstance(ours, bytes):
         assert ours == theirs.numpy()
     else:
-        theirs = np.asarray(theirs)
+        theirs = np.asarray(theirs.numpy() if tf.is_tensor(theirs) else theirs)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         assert ours.tolist() == theirs.tolist() if ours.dtype.hasobject else ours.tobytes() == theirs.tobytes()

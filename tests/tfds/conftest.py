@@ -21,7 +21,7 @@ def prepare(tfds, tmp_path_factory):
     """`prepare(features, {split: examples})` gives the builder."""
 
     def prepare(features, splits):
-        with tfds.core.registered.skip_registering():
+        with tfds.core.registered.skip_registration():
 
             class Toy(tfds.core.GeneratorBasedBuilder):
                 VERSION = tfds.core.Version("1.0.0")

@@ -29,7 +29,7 @@ def kinds(tfds, rng):
         return f.Tensor(shape=shape, dtype=dtype, encoding=encoding, **more)
 
     step = {
-        "observation": {"camera": png((4, 5, 3)), "depth": png((4, 5, 1), np.uint16), "state": tensor((3,), "f8", "zlib")},
+        "observation": {"camera": png((4, 5, 3)), "depth": png((4, 5, 1), np.uint16), "state": tensor((3,), np.float64, "zlib")},
         "action": tensor((2,), np.float32),
         "is_last": np.bool_,
         "instruction": f.Text(),

@@ -78,7 +78,7 @@ def test_the_options_of_read_apply_to_a_slice(numbers, shuffle):
     next(first)
     resumed.load_state_dict(first.state_dict())
     assert ids(resumed) == order[4:]
-    with pytest.raises(ValueError, match="split"):
+    with pytest.raises(ValueError, match="saved from the records"):
         iter(tfrush.tfds(numbers.data_dir, "train[11:40]+test[1:]")).load_state_dict(first.state_dict())
 
 

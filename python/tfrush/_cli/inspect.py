@@ -16,6 +16,7 @@ from .._infer import FeatureReport, Report, survey
 from .._infer.report import report_of
 from .._infer.sampling import Sample
 from .._files import is_url
+from .._native import parsing
 from . import console
 from .arguments import add_files
 from .faults import describe
@@ -63,7 +64,7 @@ def _sampled(inputs: Inputs) -> tuple[Report, _Counts]:
 
 
 def _everything(inputs: Inputs) -> tuple[Report, _Counts]:
-    seen, counts = Sample(), []
+    seen, counts = Sample(parsing.Survey()), []
     for path in inputs.paths:
         counts.append(0)
         for batch in inputs.only([path]).batches("reading", seen.faults.append):

@@ -11,7 +11,7 @@ from .._errors import RecordError
 from .._specs import Fixed, Ragged, Spec, Steps
 from .._specs.arguments import BYTES
 from .offers import offer
-from .sampling import EXAMPLES, sample
+from .sampling import EXAMPLES, Sample, sample
 
 _DTYPES = {"bytes": bytes, "float": "float32", "int64": "int64"}
 _TF_DTYPES = {"float32": "tf.float32", "int64": "tf.int64", BYTES.name: "tf.string"}
@@ -107,7 +107,11 @@ def survey(
     paths: Sequence[str], *, compression: str = "auto", storage_options: Mapping[str, Any] | None = None
 ) -> Report:
     """Samples `paths`, which have been expanded. Damage and other payloads are reported, not raised."""
-    seen = sample(paths, Options().replace({"compression": compression, "storage_options": storage_options}))
+    return report_of(sample(paths, Options().replace({"compression": compression, "storage_options": storage_options})))
+
+
+def report_of(seen: Sample) -> Report:
+    """What has been seen, feature by feature."""
     payloads = dict(sorted(seen.survey.payloads(), key=lambda pair: -pair[1]))
     report = Report(payloads, seen.complete, [], seen.faults, seen.foreign)
     found = sorted(seen.survey.features(), key=lambda facts: (facts["is_list"], facts["key"]))

@@ -1,10 +1,14 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self, final
 
 from .parsing import Schema
 from .reading import Reader
 
-__all__ = ["Marks", "Order"]
+__all__ = ["Marks", "Order", "calls_running", "refuse_calls", "register_op"]
+
+def register_op(library: str, dispatch: Callable[..., object]) -> bool: ...
+def refuse_calls() -> None: ...
+def calls_running() -> int: ...
 
 @final
 class Order:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 from .._dataset import Dataset
@@ -10,13 +11,11 @@ from .._extras import needs
 from .._loading.shares import batch_pool
 from .._warn import warn
 from . import _bridge
-from ._configure import configure, cuda_ordinal
+from ._configure import cuda_ordinal
 
 with needs("tf"):
     import tensorflow as tf
     from tensorflow.python.distribute import device_util
-
-__all__ = ["configure", "prefetch"]
 
 _HOST = "/device:CPU:0"
 
@@ -85,8 +84,9 @@ def _resolved(device: Any) -> Any:
 
 def _page_lock(dataset: Any) -> None:
     """Has every tfrush Dataset in the pipeline decode into memory that the GPU reads directly."""
-    if (reading := getattr(dataset, "_tfrush", None)) and reading.pool is None:
-        reading.pool = batch_pool(reading.dataset, cuda_ordinal())
+    if (reading := getattr(dataset, "_tfrush", None)) and reading.pool() is None:
+        dataset._tfrush_pool = batch_pool(reading.dataset, cuda_ordinal())
+        reading.pool = weakref.ref(dataset._tfrush_pool)
     for source in dataset._inputs():
         _page_lock(source)
 

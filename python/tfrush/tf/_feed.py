@@ -1,8 +1,6 @@
 """A tf.data.Dataset of a Python iterator, with no copy and as little Python per element as can be.
 
-`from_generator` checks and converts each element in Python, which costs more than reading a batch does. Here it only
-opens and closes the iterator, and a bare `numpy_function` pulls the elements. That call still costs as much as
-thousands of small records, so small elements cross in groups and are taken apart inside TensorFlow.
+`from_generator` checks and converts each element in Python, which costs more than reading a batch does.
 """
 
 from __future__ import annotations
@@ -13,77 +11,47 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import needs
+from . import _private
+from ._call import call
 from ._components import Array, component_specs, components, rebuilt
-from ._grouping import FLUSH, Grouping
-
-with needs("tf"):
-    import tensorflow as tf
-
-_MORE, _NO_MORE = np.array(True), np.array(False)
+from ._private import tf
 
 
-def feed(
-    make_iterator: Callable[..., Iterator[Any]],
-    element_spec: Any,
-    args: Sequence[Any] = (),
-    grouped: bool = False,
-    batched: bool = True,
-) -> tf.data.Dataset:
+def feed(make_iterator: Callable[..., Iterator[Any]], element_spec: Any, args: Sequence[Any] = ()) -> tf.data.Dataset:
     """A dataset of the elements of `make_iterator(*args)`, which is called for each pass and closed after it.
 
     Args:
         make_iterator: Yields structures like `element_spec`, of tfrush's kinds of column.
         element_spec: Any structure of TensorSpec, RaggedTensorSpec and SparseTensorSpec.
-        args: Tensors, which `make_iterator` gets as numpy values.
-        grouped: The elements are small, so that copying them costs less than a call for each.
-        batched: An unknown first axis is a batch's, which seldom changes.
+        args: Tensors, which `make_iterator` gets as flat lists.
     """
-    leaves = tf.nest.flatten(element_spec)
+    leaves, flatten = tf.nest.flatten(element_spec), _flattener(element_spec)
     specs = [component for leaf in leaves for component in component_specs(leaf)]
-    flatten, grouping = _flattener(element_spec), Grouping(leaves, batched) if grouped else None
-    dtypes = grouping.dtypes if grouping else [spec.dtype for spec in specs]
-    end = [_NO_MORE, *(np.empty(0, dtype.as_numpy_dtype) for dtype in dtypes)]
-    passes: dict[int, Iterator[list[Array]]] = {}
+    passes: dict[int, Iterator[Any]] = {}
     tokens = itertools.count()
 
-    def one_pass(*values: Any) -> Iterator[int]:
-        token, source = next(tokens), make_iterator(*values)
-        if grouping:
-            passes[token] = grouping.groups(element if element is FLUSH else flatten(element) for element in source)
-        else:
-            passes[token] = (flatten(element) for element in source if element is not FLUSH)
-        try:
-            yield token
-        finally:
-            del passes[token]
-            getattr(source, "close", lambda: None)()
+    def begin(*values: list[Any]) -> list[Array]:
+        passes[token := next(tokens)] = make_iterator(*values)
+        return [np.array(token, np.int64)]
 
-    def pull(token: Any) -> list[Array]:
-        arrays = next(passes[int(token)], None)
-        return end if arrays is None else [_MORE, *arrays]
+    def pull(token: list[int]) -> list[Array] | None:
+        element = next(passes[token[0]], None)
+        return None if element is None else flatten(element)
 
-    def call(token: Any) -> tuple[Any, ...]:
-        more, *tensors = tf.numpy_function(pull, [token], [tf.bool, *dtypes])
-        more.set_shape([])
-        return more, *tensors
+    def end(token: list[int]) -> list[Array]:
+        getattr(passes.pop(token[0], None), "close", lambda: None)()
+        return [np.array(token[0], np.int64)]
 
-    def typed(*tensors: Any) -> Any:
+    def element(token: Any) -> Any:
+        tensors = call(pull, [token], [spec.dtype for spec in specs])
         for tensor, spec in zip(tensors, specs, strict=True):
             tensor.set_shape(spec.shape)
         remaining = iter(tensors)
         return tf.nest.pack_sequence_as(element_spec, [rebuilt(leaf, remaining) for leaf in leaves])
 
-    dataset = tf.data.Dataset.from_generator(
-        one_pass, args=tuple(args) or None, output_signature=tf.TensorSpec([], tf.int64)
+    return _private.Generated(
+        lambda: call(begin, args, [tf.int64])[0], element, lambda token: call(end, [token], [tf.int64])[0], element_spec
     )
-    dataset = dataset.flat_map(
-        lambda token: tf.data.Dataset.from_tensors(token).repeat().map(call).take_while(lambda more, *_: more)
-    )
-    if grouping is None:
-        return dataset.map(lambda _, *tensors: typed(*tensors))
-    dataset = dataset.flat_map(lambda _, *tensors: tf.data.Dataset.from_tensor_slices(tensors))
-    return dataset.map(lambda *tensors: typed(*grouping.restored(tensors)))
 
 
 def _flattener(spec: Any) -> Callable[[Any], list[Array]]:

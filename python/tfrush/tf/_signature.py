@@ -66,8 +66,10 @@ def signature(
 def _form(spec: _specs.Spec) -> _Form:
     dtype = output_dtype(spec)
     match spec:
-        case _specs.Fixed() | _specs.Raw() | _specs.Tensor() | _specs.DeepPng():
+        case _specs.Fixed() | _specs.Raw() | _specs.Tensor():
             return _dense(dtype, spec.shape if isinstance(spec.shape, tuple) else None, spec.stack)
+        case _specs.DeepPng():
+            return _dense(dtype, spec.shape, stack=False)
         case _specs.Image():
             return _dense(dtype, spec._shape(), spec.stack)
         case _specs.Encoded():

@@ -5,6 +5,7 @@ mod errors;
 mod parsing;
 mod reading;
 mod storage;
+mod tensorflow;
 mod writing;
 
 use pyo3::prelude::*;
@@ -16,7 +17,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_submodule(module, "parsing", parsing::register)?;
     add_submodule(module, "reading", reading::register)?;
     add_submodule(module, "storage", storage::register)?;
-    add_submodule(module, "tensorflow", reading::tensorflow::register)?;
+    add_submodule(module, "tensorflow", tensorflow::register)?;
     add_submodule(module, "writing", writing::register)
 }
 

@@ -13,7 +13,7 @@ functions and gives the `element_spec`. When the elements are first needed, the 
 
 The native parser takes only records that TensorFlow is sure to read alike. At the first other one, or at a damaged
 file, the pass is *handed over*: its remaining records go through the user's functions as TensorFlow traced them. So
-TensorFlow itself gives every unusual answer and raises every error.
+TensorFlow itself gives every unusual answer and raises every error of parsing.
 """
 
 from .dataset import TFRecordDataset, explain

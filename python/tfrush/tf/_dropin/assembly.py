@@ -11,13 +11,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+from .._call import call
 from .._feed import feed
-from . import private
+from .. import _private as private
 from .lowering import Lowering, Parsing, column_specs, parallel_calls
-from .passes import DAMAGED, DELIVERED, Faults, Passes
-from .private import tf
+from .passes import DAMAGED, DELIVERED, Passes
+from .._private import tf
 from .program import Copier, Value
 from .steps import Step
 from .tensors import Dense, Lists, of_record
@@ -26,9 +27,9 @@ from .tensors import Dense, Lists, of_record
 _plain = tf.autograph.experimental.do_not_convert
 
 
-def build(lowering: Lowering, steps: Sequence[Step], faults: Faults) -> Any:
+def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
     """The dataset that gives the elements of the last step."""
-    passes, parsing = Passes(lowering, faults), lowering.parsing
+    passes, parsing = Passes(lowering), lowering.parsing
 
     def one_pass(paths: Any) -> Any:
         ticket = _ask(passes.begin, paths, tf.int64)
@@ -50,9 +51,11 @@ def build(lowering: Lowering, steps: Sequence[Step], faults: Faults) -> Any:
 
 
 def _ask(function: Callable[[Any], Any], argument: Any, dtype: Any) -> Any:
-    # The name is all that a process without this callback shows.
-    name = "tfrush_reads_only_in_the_process_that_made_the_dataset__use_tf.data.TFRecordDataset"
-    return tf.ensure_shape(tf.numpy_function(lambda value: function(value), [argument], dtype, name=name), [])
+    return tf.ensure_shape(call(lambda value: [function(value)], [argument], [dtype])[0], [])
+
+
+def _raise(code: list[int], message: list[bytes]) -> NoReturn:
+    raise tf.errors.OpError(None, None, message[0].decode(), code[0])
 
 
 def _with_cardinality(dataset: Any, steps: Sequence[Step]) -> Any:
@@ -94,11 +97,7 @@ def _records(lowering: Lowering, passes: Passes, ticket: Any) -> Any:
             return _exhaust(_mapped(tf.data.Dataset.from_tensor_slices(strings), maps[:count]))
 
         def damaged() -> Any:
-            # TensorFlow's reader finds the fault again, unless it takes it for the end of the file.
-            again = tf.data.TFRecordDataset(strings, lowering.files.compression_type).skip(number).take(1)
-            text = tf.strings.as_string(_exhaust(again, "tfrush_damaged_file"))
-            never = tf.io.decode_compressed(tf.strings.join(["cut", text]), "ZLIB", name="tfrush_damaged_file")
-            return tf.strings.length(never)
+            return call(_raise, [number, strings], [tf.int32])[0]
 
         branches = {DELIVERED: lambda: tf.constant(0), DAMAGED: damaged}
         branches |= {count: functools.partial(dropped, count) for count in sorted(drops)}
@@ -110,9 +109,8 @@ def _records(lowering: Lowering, passes: Passes, ticket: Any) -> Any:
     return feed(passes.records, specs, [ticket]).map(_plain(delivered)).unbatch()
 
 
-def _exhaust(dataset: Any, name: str = "dropped") -> Any:
-    with tf.name_scope(name):
-        return dataset.reduce(0, _plain(lambda count, _: count + 1))
+def _exhaust(dataset: Any) -> Any:
+    return dataset.reduce(0, _plain(lambda count, _: count + 1))
 
 
 def _mapped(dataset: Any, maps: Sequence[Step]) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .private import tf
+from .._private import tf
 from .program import Copier, Node, Program, Unsupported, Value, constant
 from .rules import RULES, Call
 from .tensors import Dense, Lists

@@ -9,12 +9,14 @@ import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
-from . import assembly, private
+from .. import _private as private
+from . import assembly
+from .._call import IS_NATIVE
 from .lowering import describe, lower
-from .passes import Faults
-from .private import tf
+from .._private import tf
 from .program import Unsupported
 from .steps import Files, Step, find_files, numbers
 
@@ -25,11 +27,11 @@ interleave rebatch rejection_resample scan sparse_batch take_while unbatch uniqu
 
 @dataclass
 class _Built:
-    """The dataset that runs, and where each step runs. Without `faults`, it is the reference."""
+    """The dataset that runs, and where each step runs. Unless it `is_lowered`, it is the reference."""
 
     dataset: Any
     lines: list[tuple[str, str, str]] = field(default_factory=list)
-    faults: Faults | None = None
+    is_lowered: bool = False
 
 
 class Dataset(private.Facade):
@@ -49,11 +51,10 @@ class Dataset(private.Facade):
 
     def __iter__(self) -> Any:
         built = self._build()
-        if built.faults is None or not tf.executing_eagerly():
+        if not built.is_lowered or not tf.executing_eagerly():
             return iter(built.dataset)
-        built.faults.clear()
         with tf.device("CPU"):
-            return private.Iterator(built.dataset, built.faults.reword)
+            return private.Iterator(built.dataset)
 
     def _fastest(self) -> Any:
         return self._build().dataset
@@ -77,6 +78,8 @@ class Dataset(private.Facade):
     def _lowered(self) -> _Built:
         if not private.OLDEST <= tuple(map(int, tf.__version__.split(".")[:2])) <= private.NEWEST:
             raise Unsupported(f"this tfrush does not know TensorFlow {tf.__version__}")
+        if not IS_NATIVE:
+            raise Unsupported("this build of TensorFlow does not let tfrush define its op")
         if private.in_debug_mode():
             raise Unsupported("tf.data is in debug mode")
         graph = private.home(self._reference)
@@ -85,19 +88,27 @@ class Dataset(private.Facade):
         with contextlib.ExitStack() as scope:
             scope.enter_context(tf.init_scope() if graph is None else graph.as_default())
             scope.enter_context(tf.control_dependencies(None))
-            lowering, faults = lower(self._files(), self._steps), Faults()
-            dataset = assembly.build(lowering, self._steps, faults)
+            lowering = lower(self._files(), self._steps)
+            dataset = assembly.build(lowering, self._steps)
         lines = [(str(step), *describe(lowering, step, at)) for at, step in enumerate(self._steps)]
-        return _Built(dataset, [("TFRecordDataset", "native", ""), *lines], faults)
+        return _Built(dataset, [("TFRecordDataset", "native", ""), *lines], True)
 
     def _then(self, step: Step, *, seals: bool = False) -> Dataset:
         result = Dataset(step.reference, self._files, (*self._steps, step))
-        if seals or self._is_sealed:
+        if step.name == "ignore_errors" and self._may_fail_within_a_batch():
+            result._built = result._fallback("how much an error costs before a batch depends on TensorFlow's optimiser")
+            result._is_sealed = True
+        elif seals or self._is_sealed:
             built, result._is_sealed = self._build(), True
             line = (str(step), "TensorFlow", "tfrush has no form of it" if seals else "")
-            dataset = step.again(built.dataset) if built.faults else step.reference
-            result._built = _Built(dataset, [*built.lines, line], built.faults)
+            dataset = step.again(built.dataset) if built.is_lowered else step.reference
+            result._built = _Built(dataset, [*built.lines, line], built.is_lowered)
         return result
+
+    def _may_fail_within_a_batch(self) -> bool:
+        """Whether TensorFlow batches the results of a function that it would have fused with the batching."""
+        places = [(step.name, line[1]) for step, line in zip(self._steps, self._build().lines[1:], strict=True)]
+        return any(first == "map" and second == ("batch", "TensorFlow") for (first, _), second in pairwise(places))
 
     def _call(self, name: str, known: tuple[int, ...] | None, /, *args: Any, **kwargs: Any) -> Dataset:
         def again(dataset: Any) -> Any:

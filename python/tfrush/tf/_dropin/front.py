@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ... import _specs
-from .private import tf
+from .._private import tf
 from .program import Node, Program, Unsupported, Value, constant
 
 # What TensorFlow makes of a list of any length: the values themselves, or a part of a ragged or sparse tensor.

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import batching, private
+from .. import _private as private
+from . import batching
 from .front import Column, Front
-from .private import tf
+from .._private import tf
 from .program import Node, Program, Unsupported, Value, may_overlap, may_reorder
 from .steps import Files, Step
 from .tensors import Dense, Lists

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import itertools
-import logging
 import os
 import re
 import secrets
@@ -20,7 +19,7 @@ from ..._native.parsing import Schema
 from ..._specs import compile_schema
 from .front import Column
 from .lowering import Lowering
-from .private import tf
+from .._call import status_of
 from .steps import Files
 
 Arrays = tuple[NDArray[Any], ...]
@@ -34,28 +33,6 @@ _CALL_ROWS = 8192
 DELIVERED, DAMAGED = 0, -1
 
 
-class Faults:
-    """Keeps tfrush's messages about damaged files, since no op raises a `DataLossError` with a text of our own."""
-
-    def __init__(self) -> None:
-        self._messages: collections.deque[str] = collections.deque(maxlen=64)
-
-    def add(self, message: str) -> None:
-        """Notes a fault that TensorFlow is about to raise. The log serves where no Python iterator sees the error."""
-        logging.getLogger("tfrush").error("%s", message)
-        self._messages.append(message)
-
-    def clear(self) -> None:
-        """Forgets the faults of earlier iterators."""
-        self._messages.clear()
-
-    def reword(self, error: Any) -> Any:
-        """The error with the message of the oldest fault, if that caused it."""
-        if not self._messages or "tfrush_damaged_file" not in error.message:
-            return error
-        return tf.errors.DataLossError(None, None, self._messages.popleft())
-
-
 class Passes:
     """The passes over one lowering. TensorFlow knows each by a ticket.
 
@@ -63,8 +40,8 @@ class Passes:
         group: How many batches travel together, stacked on a first axis; None if each comes alone.
     """
 
-    def __init__(self, lowering: Lowering, faults: Faults) -> None:
-        self._files, self._steps, self._faults = lowering.files, lowering.order, faults
+    def __init__(self, lowering: Lowering) -> None:
+        self._files, self._steps = lowering.files, lowering.order
         self._tickets = itertools.count()
         self._open: dict[int, tuple[native.Order, int]] = {}
         self._schema, self._columns, self._batch = None, {}, None
@@ -86,7 +63,7 @@ class Passes:
         else:
             self._rows = max(1, min(self._rows, 4 * _CALL_BYTES // max(parsing.row_bytes, 1)))
 
-    def begin(self, paths: NDArray[Any]) -> NDArray[np.int64]:
+    def begin(self, paths: list[bytes]) -> NDArray[np.int64]:
         """Fixes the order of a new pass, and gives its ticket."""
         steps = []
         for step, maps_before in self._steps:
@@ -103,17 +80,17 @@ class Passes:
         self._open[ticket] = order, 0
         return np.array(ticket, np.int64)
 
-    def columns(self, ticket: Any) -> Iterator[Arrays]:
+    def columns(self, ticket: list[int]) -> Iterator[Arrays]:
         """The number of rows and the columns that are read, up to the first record that is left to TensorFlow."""
         assert self._schema is not None
-        order, delivered = self._open.pop(int(ticket))
+        order, delivered = self._open.pop(ticket[0])
         try:
             for decoded in _elements(order.columns(self._schema, self._rows)):
                 rows = len(next(iter(decoded.values())))
                 yield from self._split(rows, [_reshaped(column, decoded[name]) for name, column in self._columns.items()])
                 delivered += rows
         except (Error, OSError, _Misfit):
-            self._open[int(ticket)] = order, delivered
+            self._open[ticket[0]] = order, delivered
 
     def _split(self, rows: int, columns: list[Any]) -> Iterator[Arrays]:
         """A chunk as whole batches, and then what remains."""
@@ -125,13 +102,13 @@ class Passes:
                 arrays = (array for column in columns for array in _part(column, start, stop, count))
                 yield (np.full(() if count is None else count, size_here, np.int32), *arrays)
 
-    def is_unfinished(self, ticket: Any) -> NDArray[np.bool_]:
+    def is_unfinished(self, ticket: list[int]) -> NDArray[np.bool_]:
         """Whether `columns` has left records over."""
-        return np.array(int(ticket) in self._open)
+        return np.array(ticket[0] in self._open)
 
-    def records(self, ticket: Any) -> Iterator[Arrays]:
-        """What `columns` has not delivered: (kind, records, number), or for a fault (kind, [path], record number)."""
-        order, delivered = self._open.pop(int(ticket))
+    def records(self, ticket: list[int]) -> Iterator[Arrays]:
+        """What `columns` has not delivered: (kind, records, number), or for a fault (kind, [message], error code)."""
+        order, delivered = self._open.pop(ticket[0])
         reader, marks = order.records(_payloads(), self._schema, self._record_rows, delivered)
         pending: collections.deque[Any] = collections.deque()
         end = 0
@@ -144,13 +121,13 @@ class Passes:
                 kind, until = (DELIVERED, start) if at < start else (maps, min(stop, end))
                 if at >= start and stop <= end:
                     pending.popleft()
-                yield self._fault(*fault) if fault and at >= start else _element(kind, records[at - first : until - first])
+                yield _fault(fault[1]) if fault and at >= start else _element(kind, records[at - first : until - first])
                 at = until
 
-    def _fault(self, path: str, error: Exception) -> Arrays:
-        if isinstance(error, Error):
-            self._faults.add(_in_tensorflows_terms(str(error)))
-        return _element(DAMAGED, [os.fsencode(path)], getattr(error, "record", None) or 0)
+
+def _fault(error: Exception) -> Arrays:
+    code, message = status_of(error)
+    return _element(DAMAGED, [_in_tensorflows_terms(message).encode()], code)
 
 
 def _element(kind: int, items: list[bytes], number: int = 0) -> Arrays:

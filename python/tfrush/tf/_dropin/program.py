@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import private
-from .private import tf
+from .. import _private as private
+from .._private import tf
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _DRAWS = ("RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "RandomShuffle")

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from . import private
-from .private import tf
+from .. import _private as private
+from .._private import tf
 from .program import Node, Unsupported, constant
 from .tensors import Dense, Lists
 
@@ -129,6 +129,10 @@ def _exact(call: Call) -> Results:
     dtype = call.node.inputs[-1].tensor.dtype
     if not (dtype.is_integer or dtype in (tf.float32, tf.float64, tf.bool, tf.string)):
         raise Unsupported(f"on {dtype.name} is not known to give the same bits for a batch")
+    if call.node.kind in ("Maximum", "Minimum", "ClipByValue") and dtype.is_floating:
+        bounds = [constant(value) for value in call.node.inputs if not value.varies]
+        if not bounds or not all(bound.all() for bound in bounds):
+            raise Unsupported("may choose between 0 and -0, which vector and scalar code do differently")
     if call.node.kind == "RealDiv" and dtype.is_integer:
         raise Unsupported("may divide by zero")
     if call.node.kind in ("Equal", "NotEqual") and not call.attribute("incompatible_shape_error"):

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import private
-from .private import tf
+from .. import _private as private
+from .._private import tf
 from .program import Unsupported, static
 
 _COMPRESSIONS = {b"": "none", b"GZIP": "gzip", b"ZLIB": "zlib"}

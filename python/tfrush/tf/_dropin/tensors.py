@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .front import View
-from .private import tf
+from .._private import tf
 
 
 @dataclass(frozen=True, eq=False)

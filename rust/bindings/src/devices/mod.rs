@@ -7,7 +7,7 @@ use tfrush_core::memory;
 use crate::errors::exception;
 use crate::parsing::arrays;
 
-#[pyclass(frozen, module = "tfrush._native.devices")]
+#[pyclass(frozen, weakref, module = "tfrush._native.devices")]
 pub struct Pool {
     pub core: memory::Pool,
 }

@@ -1,7 +1,6 @@
 //! Descriptions of what to read, and their iterators.
 
 mod reader;
-pub mod tensorflow;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +18,7 @@ use crate::errors::{detached, exception};
 use crate::parsing::Schema;
 pub use reader::Reader;
 
-fn unknown<T>(name: &str) -> PyResult<T> {
+pub fn unknown<T>(name: &str) -> PyResult<T> {
     Err(PyValueError::new_err(format!("unknown option value {name:?}")))
 }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod writer;
 
+pub use batch::bytes_of;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

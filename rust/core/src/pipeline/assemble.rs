@@ -158,8 +158,19 @@ impl Assembler {
             Err(error) if self.batching.skip && error.is_of_record() => {
                 self.salvage(pieces).map_or_else(Output::Failure, Output::Batch)
             }
+            Err(error) if error.is_of_record() => Output::Failure(self.first_fault(pieces).unwrap_or(error)),
             Err(error) => Output::Failure(error),
         }
+    }
+
+    /// Columns of a fixed size are decoded before the others, in which an earlier row may be faulty.
+    #[cold]
+    fn first_fault(&mut self, pieces: Vec<Piece>) -> Option<Arc<Error>> {
+        let mut pieces = VecDeque::from(pieces);
+        std::iter::from_fn(|| Piece::take_front(&mut pieces, 1)).find_map(|piece| match piece {
+            Piece::Rows(row) => self.decode(&[row]).err().map(|fault| Arc::new(fault.error)),
+            Piece::Lost(fault) => Some(fault.error),
+        })
     }
 
     /// The batch of the rows that decode. Trying each alone keeps the time linear, however many are faulty.

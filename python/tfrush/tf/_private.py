@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
-from ..._extras import needs
+from .._extras import needs
 
 with needs("tf"):
     import tensorflow as tf
-    from tensorflow.python.data.ops import debug_mode, iterator_ops
+    from tensorflow.python.data.ops import debug_mode, iterator_ops, structured_function
     from tensorflow.python.data.util import nest, structure
 
 # The versions whose private names and graphs are known.
@@ -58,6 +58,34 @@ class Facade(tf.data.Dataset):  # type: ignore[misc]
         return self._reference._trackable_children(*args, **kwargs)
 
 
+class Generated(tf.data.Dataset):  # type: ignore[misc]
+    """Each iterator calls `begin` once, and with its result `element` until that is out of range, and then `end`."""
+
+    def __init__(
+        self, begin: Callable[[], Any], element: Callable[[Any], Any], end: Callable[[Any], Any], element_spec: Any
+    ) -> None:
+        def traced(function: Callable[..., Any], arguments: Any) -> Any:
+            plain = tf.autograph.experimental.do_not_convert(function)
+            return structured_function.StructuredFunctionWrapper(plain, "tfrush", input_structure=arguments)
+
+        token = tf.TensorSpec(None, tf.int64)
+        self._element_spec, self._traced = element_spec, [traced(begin, ()), traced(element, token), traced(end, token)]
+        functions = {name: own.function for name, own in zip(("init", "next", "finalize"), self._traced, strict=True)}
+        arguments = {f"{name}_func": function for name, function in functions.items()}
+        arguments |= {f"{name}_func_other_args": function.captured_inputs for name, function in functions.items()}
+        super().__init__(tf.raw_ops.GeneratorDataset(**arguments, **self._flat_structure))
+
+    def _inputs(self) -> list[Any]:
+        return []
+
+    def _functions(self) -> list[Any]:
+        return self._traced
+
+    @property
+    def element_spec(self) -> Any:
+        return self._element_spec
+
+
 class _Retyped(tf.data.Dataset):  # type: ignore[misc]
     def __init__(self, source: Any, variant: Any, element_spec: Any) -> None:
         self._source, self._element_spec = source, element_spec
@@ -72,17 +100,7 @@ class _Retyped(tf.data.Dataset):  # type: ignore[misc]
 
 
 class Iterator(iterator_ops.OwnedIterator):  # type: ignore[misc]
-    """TensorFlow's iterator, with the messages that its runtime cannot carry."""
-
-    def __init__(self, dataset: Any, reword: Callable[[Any], Any]) -> None:
-        self._reword = reword
-        super().__init__(dataset)
-
-    def _next_internal(self) -> Any:
-        try:
-            return super()._next_internal()
-        except tf.errors.DataLossError as error:
-            raise self._reword(error) from None
+    """TensorFlow's iterator, which names the cure when it is to be saved."""
 
     def _serialize_to_tensors(self, *_: Any) -> Any:
         raise tf.errors.UnimplementedError(

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use tfrush_core::read::tensorflow::{self as core, Demand, Mark, Operation, Usual};
 use tfrush_core::storage::{Compression, DataFile};
 
-use super::Reader;
+use crate::reading::Reader;
 use crate::errors::{detached, exception};
 use crate::parsing::Schema;
 
@@ -40,7 +40,7 @@ fn demand((key, name): (Vec<u8>, String)) -> PyResult<(Vec<u8>, Demand)> {
         "" => Ok((key, Demand::None)),
         "not empty" => Ok((key, Demand::NotEmpty)),
         "tensor" => Ok((key, Demand::Tensor)),
-        other => super::unknown(other),
+        other => crate::reading::unknown(other),
     }
 }
 

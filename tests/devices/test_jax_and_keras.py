@@ -1,0 +1,66 @@
+import pytest
+
+from tests.support.files import run
+
+
+def test_jax_on_several_devices(data, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=4")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    code = """
+        import jax, pytest
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+        specs = {**NUMBER, "x": tfrush.Raw("uint8", (8,), key="raw"), "text": tfrush.Fixed(bytes, key="raw")}
+        ds = tfrush.read(sys.argv[1], specs | {"ids": tfrush.Ragged("int64", key="n")}, batch_size=8, drop_remainder=True)
+        devices = jax.devices()
+
+        for place in (None, devices[2]):
+            taken = list(tfrush.jax.loader(ds, place))
+            assert numbers(taken) == list(range(96)) and taken[1]["text"][0] == bytes([8] * 8)
+            assert {d for b in taken for a in (b["x"], b["ids"].values) for d in a.devices()} == {place or devices[0]}
+
+        sharding = NamedSharding(Mesh(np.array(devices), ("data",)), PartitionSpec("data"))
+        for step, batch in enumerate(tfrush.jax.loader(ds, sharding)):
+            assert batch["n"].dtype == np.int32 and batch["x"].sharding == sharding
+            for at, shard in enumerate(batch["x"].addressable_shards):
+                assert shard.device == devices[at] and shard.data[:, 0].tolist() == [8 * step + 2 * at + i for i in (0, 1)]
+        assert step == 11 and ds.epoch == 3
+
+        with pytest.raises(ValueError, match="drop_remainder"):
+            list(tfrush.jax.loader(ds.replace(drop_remainder=False), sharding))
+        with pytest.raises(OverflowError, match="jax_enable_x64"):
+            list(tfrush.jax.loader(tfrush.read(sys.argv[1], {"raw": tfrush.Raw("int64", (1,))}, batch_size=8)))
+        print("tensorflow" in sys.modules)
+    """
+    assert run(code, data) == "False"
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+def test_three_epochs_of_fit(data, monkeypatch, backend):
+    monkeypatch.setenv("KERAS_BACKEND", backend)
+    code = """
+        if sys.argv[2] != "tensorflow":
+            sys.modules["tensorflow"] = None
+        import keras
+
+        def network():
+            keras.utils.set_random_seed(0)
+            model = keras.Sequential([keras.Input((8,)), keras.layers.Rescaling(0.01), keras.layers.Dense(1)])
+            model.compile("sgd", "mse")
+            return model
+
+        specs = {"x": tfrush.Raw("uint8", (8,), key="raw"), "n": tfrush.Fixed("int32", (1,))}
+        ds = tfrush.read(sys.argv[1], specs, batch_size=16, shuffle=True).select("x", "n")
+        fitted, stepped = network(), network()
+        for x, y in ds.replace(epochs=3):
+            stepped.train_on_batch(x, y)
+        held_out = tfrush.keras.dataset(ds.replace(shuffle=False))
+        history = fitted.fit(tfrush.keras.dataset(ds), epochs=3, validation_data=held_out, verbose=0).history
+        np.testing.assert_allclose(fitted.get_weights()[0], stepped.get_weights()[0], rtol=1e-5)
+        assert history["val_loss"] == sorted(history["val_loss"], reverse=True) and len(history["loss"]) == 3
+
+        inputs = tfrush.read(sys.argv[1], specs, batch_size=16).select("x")
+        predicted = fitted.predict(tfrush.keras.dataset(inputs), verbose=0)
+        np.testing.assert_allclose(predicted, fitted.predict(tfrush.to_numpy(inputs), verbose=0), rtol=1e-5)
+        print(ds.epoch)
+    """
+    assert run(code, data, backend) == "3"
