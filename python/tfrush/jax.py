@@ -130,7 +130,7 @@ class _DeviceTransfer(Transfer):
         self._x64 = jax.config.jax_enable_x64
 
     def send(self, element: Any) -> tuple[Any, None]:
-        enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         with enable_x64(self._x64), jax.default_device(self._default_device):
             return map_together(self._put, self._placed, element), None
 

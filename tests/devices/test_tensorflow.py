@@ -99,7 +99,7 @@ def test_mirrored_strategy(data):
             model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8)])
             model.compile("adam", "mse")
         model.fit(tfrush.tf.distribute(ds.replace(drop_remainder=True).select("x", "x"), strategy), epochs=2, verbose=0)
-        print(int(model.optimizer.iterations))
+        print(model.optimizer.iterations.numpy())
     """
     assert run(SPECS + code, data) == "10"
 

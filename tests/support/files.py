@@ -7,10 +7,12 @@ import os
 import struct
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 import time
 import zlib
+from pathlib import Path
 
 import google_crc32c
 import numpy as np
@@ -110,12 +112,17 @@ def settles(condition):
     return any(condition() or time.sleep(0.02) for _ in range(250))
 
 
-def run(code, *arguments, timeout=240):
+def run(code, *arguments, timeout=120):
     """Runs `code` in a new process, which has this module's names, and returns what it printed."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     prelude = f"import sys; sys.path.insert(0, {root!r})\nfrom tests.support.files import *\n"
-    command = [sys.executable, "-c", prelude + textwrap.dedent(code), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+    # A hang then shows where it is.
+    prelude += f"import faulthandler; faulthandler.dump_traceback_later({timeout - 1}, exit=True)\n"
+    with tempfile.TemporaryDirectory() as folder:
+        # AutoGraph needs the source.
+        (script := Path(folder, "script.py")).write_text(prelude + textwrap.dedent(code))
+        command = [sys.executable, script, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
 
