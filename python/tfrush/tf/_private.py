@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -69,11 +70,16 @@ class Generated(tf.data.Dataset):  # type: ignore[misc]
             return structured_function.StructuredFunctionWrapper(plain, "tfrush", input_structure=arguments)
 
         token = tf.TensorSpec(None, tf.int64)
-        self._element_spec, self._traced = element_spec, [traced(begin, ()), traced(element, token), traced(end, token)]
-        functions = {name: own.function for name, own in zip(("init", "next", "finalize"), self._traced, strict=True)}
+        self._element_spec = element_spec
+        self._traced = [traced(begin, ()), *(traced(function, token) for function in (lambda same: same, end, element))]
+        *source, pull = (each.function for each in self._traced)
+        functions = dict(zip(("init", "next", "finalize"), source, strict=True))
         arguments = {f"{name}_func": function for name, function in functions.items()}
         arguments |= {f"{name}_func_other_args": function.captured_inputs for name, function in functions.items()}
-        super().__init__(tf.raw_ops.GeneratorDataset(**arguments, **self._flat_structure))
+        tokens = tf.raw_ops.GeneratorDataset(**arguments, output_types=[token.dtype], output_shapes=[token.shape])
+        # Only a map can run its function on the caller's thread, and handing it to another takes longer than it runs.
+        inline = {"use_inter_op_parallelism": False, "preserve_cardinality": False, **self._flat_structure}
+        super().__init__(tf.raw_ops.MapDataset(input_dataset=tokens, other_arguments=[], f=pull, **inline))
 
     def _inputs(self) -> list[Any]:
         return []
@@ -97,6 +103,25 @@ class _Retyped(tf.data.Dataset):  # type: ignore[misc]
     @property
     def element_spec(self) -> Any:
         return self._element_spec
+
+
+class _Direct(_Retyped):
+    def __iter__(self) -> Any:
+        return iter(self._unprefetched) if tf.executing_eagerly() else super().__iter__()
+
+    @functools.cached_property
+    def _unprefetched(self) -> Any:
+        options = tf.data.Options()
+        options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
+        return self._source.with_options(options)
+
+
+def direct(dataset: Any) -> Any:
+    """The same dataset, but a loop over it gets no prefetch thread, which would only compete for the GIL.
+
+    An option would do that too, but would pass on to every pipeline that is made from it.
+    """
+    return _Direct(dataset, dataset._variant_tensor, dataset.element_spec)
 
 
 class Iterator(iterator_ops.OwnedIterator):  # type: ignore[misc]

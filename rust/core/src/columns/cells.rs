@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fault::{Cause, Fault};
 use crate::example::{Flaw, Keys, Map, entries};
 use crate::memory::Bytes;
+use crate::simd::prefetch_start;
 
 /// A Feature or FeatureList, or `None` where the record lacks the key.
 pub(super) type Cell<'a> = Option<&'a [u8]>;
@@ -66,7 +67,11 @@ fn scan<'a>(
     cells: &mut [Cell<'a>],
     stride: usize,
 ) -> Result<(), (usize, Flaw)> {
+    // After a shuffle the records lie far apart.
+    const AHEAD: usize = 8;
+    records.iter().take(AHEAD).for_each(|record| prefetch_start(record));
     for (row, record) in records.iter().enumerate() {
+        records.get(row + AHEAD).inspect(|later| prefetch_start(later));
         let cells = &mut cells[row..];
         entries::for_each(record, map, |entry| {
             if let Some(slot) = keys.find(&entry) {

@@ -18,6 +18,8 @@ pub(crate) struct Order {
     population: Arc<Population>,
     epoch: u64,
     kind: Kind,
+    /// A global order holds plain files in memory too.
+    holds_all: bool,
 }
 
 enum Kind {
@@ -34,7 +36,16 @@ impl Order {
             Shuffle::Global => Kind::Global(Permutation::new(population.len(), key(Purpose::Global, &[seed, epoch]))),
             Shuffle::Blocks => Kind::Blocks(BlockOrder::new(&population, seed, epoch, world)),
         };
-        Self { population, epoch, kind }
+        Self { population, epoch, kind, holds_all: false }
+    }
+
+    /// Loads small records all at once if `budget` allows it, since a read for each costs more. The order stays.
+    pub fn within(self, budget: u64, rows: u64) -> Self {
+        /// Reading this many bytes in a stream takes as long as one call does.
+        const CALL_BYTES: u64 = 2 << 10;
+        let bytes = self.population.catalog.bytes(&(0..self.population.catalog.records()));
+        let is_global = matches!(self.kind, Kind::Global(_));
+        Self { holds_all: is_global && bytes <= budget.min(rows.saturating_mul(CALL_BYTES)), ..self }
     }
 
     /// Appends the records at `positions`.
@@ -57,14 +68,14 @@ impl Order {
         let (population, catalog) = (&self.population, &self.population.catalog);
         let worth_holding = |block: &Range<u64>| {
             let members = population.members(block);
-            (!members.is_empty() && catalog.is_blockwise(block.start)).then(|| population.records(&members))
+            (!members.is_empty() && (self.holds_all || catalog.is_blockwise(block.start))).then(|| population.records(&members))
         };
         match &self.kind {
             Kind::FileOrder => {
                 let block = catalog.blocks().get(number).filter(|_| catalog.blockwise_bytes() > 0)?;
                 Some((population.members(block), worth_holding(block).into_iter().collect()))
             }
-            Kind::Global(_) => (number == 0 && (1..=WINDOW_BYTES).contains(&catalog.blockwise_bytes()))
+            Kind::Global(_) => (number == 0 && (self.holds_all || (1..=WINDOW_BYTES).contains(&catalog.blockwise_bytes())))
                 .then(|| (0..population.len(), catalog.blocks().iter().filter_map(worth_holding).collect())),
             Kind::Blocks(blocks) => {
                 let (positions, pieces) = blocks.window(number)?;

@@ -100,9 +100,14 @@ impl Permutation {
         let from = out.len();
         out.extend(positions);
         let (groups, rest) = out[from..].as_chunks_mut::<LANES>();
-        for group in groups {
-            *group = self.encipher(*group);
-        }
+        crate::simd::widest(
+            #[inline(always)]
+            || {
+                for group in groups {
+                    *group = self.encipher(*group);
+                }
+            },
+        );
         for value in rest {
             [*value] = self.encipher([*value]);
         }

@@ -87,7 +87,7 @@ impl Reading {
         let Input::One { source, shuffle } = &self.input else { return Ok(None) };
         let env = self.options.env(&[source], Stop::default());
         let get = |population, interrupt: Interrupt<'_>| {
-            let (catalog, route) = self.epoch_route(population, *shuffle, epoch, &[], self.dealing);
+            let (catalog, route) = self.epoch_route(population, *shuffle, epoch, &[], self.dealing, 0);
             let start = step.saturating_mul(self.dealing.batch_size).min(route.share().rows);
             let rows = start..start.saturating_add(self.dealing.batch_size).min(route.share().rows);
             let plan_env = Arc::clone(&env);
@@ -144,7 +144,9 @@ impl Reading {
         let end = shuffle.share(population.len(), history, dealing).rows;
         let reports_dropped = env.skip && dealing.remainder == Remainder::Drop;
         let dealing = if reports_dropped { Dealing { remainder: Remainder::Keep, ..dealing } } else { dealing };
-        let (catalog, route) = self.epoch_route(population, shuffle, epoch, history, dealing);
+        // A rank must read only its own share.
+        let budget = if dealing.world == 1 { env.budget as u64 } else { 0 };
+        let (catalog, route) = self.epoch_route(population, shuffle, epoch, history, dealing, budget);
         warn_if_slow(env, shuffle, &catalog);
         Ok(Box::new(Indexed::new(env, catalog, route, end, dealing.world == 1)))
     }
@@ -156,10 +158,11 @@ impl Reading {
         epoch: u64,
         history: &[Stint],
         dealing: Dealing,
+        budget: u64,
     ) -> (Arc<Catalog>, Arc<dyn Route>) {
         let (catalog, share) = (Arc::clone(&population.catalog), shuffle.share(population.len(), history, dealing));
         let world = history.first().map_or(dealing.world, |stint| stint.world);
-        let order = Arc::new(Order::new(population, shuffle, self.seed, epoch, world));
+        let order = Arc::new(Order::new(population, shuffle, self.seed, epoch, world).within(budget, share.rows));
         (catalog, Arc::new(EpochRoute { order, share }))
     }
 

@@ -7,6 +7,7 @@ use crate::columns::cells::{Cell, Items};
 use crate::columns::fault::{self, Problem, unfit};
 use crate::error::{Error, Result};
 use crate::example::{Dims, Dtype, Kind, feature};
+use crate::simd::varint;
 
 const OPTIONAL: &str = "give it a default, or read it with Ragged";
 
@@ -99,8 +100,33 @@ impl Source for Fixed {
                 let ints = bytemuck::cast_slice_mut(&mut workspace.wide);
                 scalars(items.cells, ints, None, int_bytes) && lists::narrow(&workspace.wide, dtype, out).is_ok()
             }
+            (Dtype::F32, Some(count @ 2..)) => items.cells.iter().zip(out.chunks_exact_mut(4 * count)).all(|(cell, out)| {
+                let run = cell.and_then(|feature| feature::only_run(feature, Kind::Float));
+                run.filter(|run| run.len() == out.len()).map(|run| copy_floats(run, out)).is_some()
+            }),
+            (Dtype::I64 | Dtype::U64, Some(count @ 2..)) => {
+                items.cells.iter().zip(bytemuck::cast_slice_mut(out).chunks_exact_mut(count)).all(|(cell, out)| {
+                    let run = cell.and_then(|feature| feature::only_run(feature, Kind::Int64));
+                    run.is_some_and(|run| varint::decode(run, out) == Some(run.len()))
+                })
+            }
             _ => false,
         }
+    }
+}
+
+/// At least two floats. A few are two overlapping moves, which cost less than a call.
+#[inline(always)]
+fn copy_floats(run: &[u8], out: &mut [u8]) {
+    fn ends<const N: usize>(run: &[u8], out: &mut [u8]) {
+        let last = run.len() - N;
+        out[..N].copy_from_slice(&run[..N]);
+        out[last..][..N].copy_from_slice(&run[last..][..N]);
+    }
+    match run.len() {
+        ..=16 => ends::<8>(run, out),
+        17..=32 => ends::<16>(run, out),
+        _ => out.copy_from_slice(run),
     }
 }
 

@@ -7,10 +7,10 @@ use super::files::{Files, Handle};
 use crate::error::{Error, Result};
 use crate::frame::{self, Damage, HEADER, OVERHEAD, Verify};
 use crate::memory::Bytes;
-use crate::order::{Pick, Route};
+use crate::order::{Cumulative, Pick, Route};
 use crate::plan::{Fault, Piece};
 use crate::records::{Origin, Records, Rows, Span};
-use crate::simd::prefetch;
+use crate::simd::prefetch_start;
 use crate::storage::StreamError;
 
 /// Reading this many unwanted bytes costs less than another call, or another request.
@@ -55,10 +55,30 @@ impl Loaded {
     }
 }
 
+/// The loads that are in memory.
+pub(super) struct Held {
+    loads: Vec<Arc<Loaded>>,
+    /// The records before the first load, and then those from each load's start to the next one's.
+    parts: Cumulative,
+}
+
+impl Held {
+    pub fn new(mut loads: Vec<Arc<Loaded>>, records: u64) -> Self {
+        loads.sort_by_key(|loaded| loaded.records.start);
+        let (edges, mut last) = (loads.iter().map(|loaded| loaded.records.start).chain([records]), 0);
+        Self { parts: Cumulative::new(edges.map(|edge| edge - std::mem::replace(&mut last, edge))), loads }
+    }
+
+    #[inline]
+    fn find(&self, record: u64) -> Option<(usize, &Loaded)> {
+        let at = self.parts.locate(record).0.checked_sub(1)?;
+        Some((at, &*self.loads[at])).filter(|(_, loaded)| record < loaded.records.end)
+    }
+}
+
 pub(crate) struct Gather {
     pub(super) shared: Arc<Shared>,
-    /// Sorted by record.
-    pub(super) loaded: Arc<[Arc<Loaded>]>,
+    pub(super) held: Arc<Held>,
     pub(super) rows: Range<u64>,
 }
 
@@ -113,10 +133,9 @@ impl Gather {
     fn find_loaded(&self, picks: &[Pick], found: &mut Found) -> Vec<Wanted> {
         let catalog = &self.shared.files.catalog;
         let places: Vec<_> = picks.iter().map(|pick| catalog.locate(pick.record)).collect();
-        let starts: Vec<u64> = self.loaded.iter().map(|loaded| loaded.records.start).collect();
-        let (mut wanted, mut stores) = (Vec::new(), vec![None; self.loaded.len()]);
+        let (mut wanted, mut stores) = (Vec::new(), vec![None; self.held.loads.len()]);
         for (row, (pick, &(file, record))) in picks.iter().zip(&places).enumerate() {
-            if let Some(&(file, record)) = places.get(row + 2 * PREFETCH_DISTANCE) {
+            if let Some(&(file, record)) = places.get(row + 4 * PREFETCH_DISTANCE) {
                 catalog.files[file].1.prefetch(record);
             }
             let (data, index) = &catalog.files[file];
@@ -126,10 +145,9 @@ impl Gather {
             };
             // Only damaged bytes can be longer than a span, and their start is enough to report them.
             let len = u32::try_from(extent.end - extent.start).unwrap_or(HEADER as u32);
-            let at = starts.partition_point(|start| *start <= pick.record).wrapping_sub(1);
-            match self.loaded.get(at).filter(|loaded| loaded.records.contains(&pick.record)) {
+            match self.held.find(pick.record) {
                 None => wanted.push(Wanted { file, extent: extent.start..extent.start + u64::from(len), row }),
-                Some(loaded) => {
+                Some((at, loaded)) => {
                     let store = *stores[at].get_or_insert_with(|| found.add_store(&loaded.store));
                     found.records.spans[row] = Span { store, len, start: (extent.start - loaded.base) as usize };
                 }
@@ -219,8 +237,7 @@ impl Gather {
         }
         for row in 0..spans.len() {
             if let Some(ahead) = spans.get(row + PREFETCH_DISTANCE).filter(|span| span.len > 0) {
-                let bytes = stores[ahead.store as usize].get(ahead.range());
-                (0..bytes.len().min(256) + 63).step_by(64).for_each(|at| prefetch(bytes.as_ptr().wrapping_add(at)));
+                prefetch_start(stores[ahead.store as usize].get(ahead.range()));
             }
             let span = &mut spans[row];
             if span.len == 0 {

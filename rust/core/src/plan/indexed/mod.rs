@@ -18,7 +18,7 @@ use crate::index::Catalog;
 use crate::order::{BLOCK_BYTES, Load, Loads, Route};
 use crate::sync::{Promise, Task};
 use files::Files;
-use gather::{Loaded, Shared};
+use gather::{Held, Loaded, Shared};
 
 pub(crate) struct Indexed {
     shared: Arc<Shared>,
@@ -31,8 +31,8 @@ pub(crate) struct Indexed {
     coming_bytes: u64,
     /// Loads that have arrived, and the row after the last that needs each.
     present: Vec<(Arc<Loaded>, u64)>,
-    /// `present`, sorted by record; `None` when outdated.
-    snapshot: Option<Arc<[Arc<Loaded>]>>,
+    /// `present`, as gathers take it; `None` when outdated.
+    snapshot: Option<Arc<Held>>,
     present_bytes: u64,
     first_expiry: u64,
 }
@@ -94,10 +94,10 @@ impl Indexed {
 
     fn gather(&mut self, rows: Range<u64>) -> Run {
         let snapshot = self.snapshot.get_or_insert_with(|| {
-            self.present.sort_by_key(|(loaded, _)| loaded.records.start);
-            self.present.iter().map(|(loaded, _)| Arc::clone(loaded)).collect()
+            let loads = self.present.iter().map(|(loaded, _)| Arc::clone(loaded)).collect();
+            Arc::new(Held::new(loads, self.shared.files.catalog.records()))
         });
-        Run::Gather(Gather { shared: Arc::clone(&self.shared), loaded: Arc::clone(snapshot), rows })
+        Run::Gather(Gather { shared: Arc::clone(&self.shared), held: Arc::clone(snapshot), rows })
     }
 }
 

@@ -3,6 +3,11 @@
 //! The run decoders take a mask of the bytes that end a varint, so that no value waits for the length of the one
 //! before it. Varints of over 8 bytes (negative numbers, hashes) go through [`read`].
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+
 /// The varint at the start of `bytes` and its length. Bits beyond 64 are dropped; over 10 bytes is an error.
 #[inline]
 pub(crate) fn read(bytes: &[u8]) -> Option<(u64, usize)> {
@@ -27,8 +32,10 @@ pub(crate) fn squeeze(word: u64) -> u64 {
 /// How many varints end in `bytes`.
 #[inline]
 pub(crate) fn count(bytes: &[u8]) -> usize {
-    // Sums of at most 240 fit a byte, which lets the compiler add whole vectors of them.
-    bytes.chunks(240).map(|chunk| usize::from(chunk.iter().map(|byte| u8::from(*byte < 0x80)).sum::<u8>())).sum()
+    // Sums of at most 128 fit a byte, which lets the compiler add whole vectors of them.
+    let ends = |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(*byte < 0x80)).sum::<u8>());
+    let (whole, rest) = bytes.as_chunks::<128>();
+    whole.iter().map(|chunk| ends(chunk)).sum::<usize>() + ends(rest)
 }
 
 /// Decodes exactly `out.len()` varints and returns the bytes they took.
@@ -41,6 +48,15 @@ pub(crate) fn decode(bytes: &[u8], out: &mut [i64]) -> Option<usize> {
     if avx512::is_available() {
         // SAFETY: the CPU has every feature that the function enables.
         return unsafe { avx512::decode(bytes, out) };
+    }
+    without_avx512(bytes, out)
+}
+
+fn without_avx512(bytes: &[u8], out: &mut [i64]) -> Option<usize> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+        // SAFETY: the CPU has every feature that the function enables.
+        return unsafe { avx2::decode(bytes, out) };
     }
     by_mask(bytes, out)
 }
@@ -101,69 +117,6 @@ fn top_bits(lane: &[u8; 16]) -> u64 {
     bits
 }
 
-#[cfg(target_arch = "x86_64")]
-mod avx512 {
-    use std::arch::x86_64::*;
-
-    pub fn is_available() -> bool {
-        is_x86_feature_detected!("avx512vbmi2")
-            && is_x86_feature_detected!("avx512vbmi")
-            && is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("popcnt")
-    }
-
-    /// Spreads the varints of 64 bytes over 64-bit lanes, eight at a time, and squeezes each lane.
-    #[target_feature(enable = "avx512vbmi2,avx512vbmi,avx512bw,bmi2,popcnt")]
-    pub fn decode(bytes: &[u8], mut out: &mut [i64]) -> Option<usize> {
-        let byte_numbers: [u8; 64] = std::array::from_fn(|i| i as u8);
-        // SAFETY: the load reads the 64 bytes of the array.
-        let byte_numbers = unsafe { _mm512_loadu_si512(byte_numbers.as_ptr().cast()) };
-        let within_lane = _mm512_and_si512(byte_numbers, _mm512_set1_epi8(7));
-        let lane_numbers = _mm512_and_si512(_mm512_srli_epi16::<3>(byte_numbers), _mm512_set1_epi8(7));
-        let top = _mm512_set1_epi8(i8::MIN);
-
-        let mut at = 0;
-        while !out.is_empty() {
-            let rest = &bytes[at..];
-            let present = _bzhi_u64(u64::MAX, rest.len().min(64) as u32);
-            // SAFETY: the mask covers only bytes of `rest`, and the others are not accessed.
-            let window = unsafe { _mm512_maskz_loadu_epi8(present, rest.as_ptr().cast()) };
-            let continued = _mm512_movepi8_mask(window);
-            let ends = !continued & present;
-            let count = (ends.count_ones() as usize).min(out.len());
-            if count == 0 {
-                return None;
-            }
-            let slots = out.split_off_mut(..count)?;
-            let runs_of_eight = [1, 2, 4].iter().fold(continued, |runs, shift| runs & runs >> shift);
-            if runs_of_eight != 0 {
-                at += super::plain(rest, slots)?;
-                continue;
-            }
-            let starts = _mm512_maskz_compress_epi8(ends << 1 | 1, byte_numbers);
-            let mut numbers = lane_numbers;
-            for group in slots.chunks_mut(8) {
-                let sources = _mm512_add_epi8(_mm512_permutexvar_epi8(numbers, starts), within_lane);
-                let lanes = _mm512_permutexvar_epi8(sources, window);
-                let stops = _mm512_andnot_si512(lanes, top);
-                let through_first_stop = _mm512_xor_si512(stops, _mm512_sub_epi64(stops, _mm512_set1_epi64(1)));
-                let sevens = _mm512_andnot_si512(top, _mm512_and_si512(lanes, through_first_stop));
-                let fourteens = _mm512_maddubs_epi16(_mm512_set1_epi16(0x8001_u16 as i16), sevens);
-                let halves = _mm512_madd_epi16(fourteens, _mm512_set1_epi32(0x4000_0001));
-                let high = _mm512_slli_epi64::<28>(_mm512_srli_epi64::<32>(halves));
-                let values = _mm512_or_si512(_mm512_maskz_mov_epi32(0x5555, halves), high);
-                let filled = _bzhi_u32(0xff, group.len() as u32) as u8;
-                // SAFETY: the mask covers only the elements of `group`, and the others are not accessed.
-                unsafe { _mm512_mask_storeu_epi64(group.as_mut_ptr(), filled, values) };
-                numbers = _mm512_add_epi8(numbers, _mm512_set1_epi8(8));
-            }
-            at += _pdep_u64(1 << (count - 1), ends).trailing_zeros() as usize + 1;
-        }
-        Some(at)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -187,7 +140,7 @@ mod tests {
             let bytes: Vec<u8> = values.iter().flat_map(|value| varint(*value)).collect();
             let expected = Some((bytes.len(), values.iter().map(|value| *value as i64).collect()));
             assert_eq!(count(&bytes), values.len());
-            for decoder in [plain, by_mask, decode] {
+            for decoder in [plain, by_mask, without_avx512, decode] {
                 assert_eq!(run(decoder, &bytes, values.len()), expected);
             }
         }
@@ -202,7 +155,7 @@ mod tests {
                 .map(|_| random.next() as u8 & 0x7f | u8::from(random.below(100) < continued) << 7)
                 .collect();
             let wanted = random.below(count(&bytes) as u64 + 10) as usize;
-            for decoder in [by_mask, decode] {
+            for decoder in [by_mask, without_avx512, decode] {
                 assert_eq!(run(decoder, &bytes, wanted), run(plain, &bytes, wanted));
             }
         }
