@@ -1,4 +1,61 @@
-.PHONY: quick
-quick:
-	PYO3_BUILD_EXTENSION_MODULE=1 cargo build --profile quick -p tfrush-bindings
-	install target/quick/lib_native.so python/tfrush/_native.abi3.so
+# Each target makes the virtual environment that it needs. They take Python 3.11 or later, Rust and a C compiler.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+FUZZ_SECONDS ?= 600
+export UV_NATIVE_TLS := true
+export PYO3_PYTHON := $(BIN)/python
+
+.PHONY: test lint develop demo bench peers fuzz test-install
+
+%/bin/uv:
+	$(PYTHON) -m venv $*
+	$*/bin/pip install --quiet --disable-pip-version-check uv
+
+.venv/has-%: pyproject.toml | .venv/bin/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group $*
+	touch $@
+
+.PRECIOUS: %/bin/uv .venv/has-%
+
+develop: .venv/has-test
+	VIRTUAL_ENV=$(CURDIR)/.venv PATH="$(BIN):$$PATH" maturin develop --uv --profile quick
+
+lint: develop
+	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/src/lib.rs fuzz/targets/*.rs benches/jpeg_decoders/src/lib.rs
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml tfrush._native
+
+test: lint
+	cargo test --profile quick --locked -p tfrush-core
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+demo: .venv-demo/bin/uv
+	env -u PYO3_PYTHON .venv-demo/bin/uv pip install --python .venv-demo/bin/python ".[tf]"
+	.venv-demo/bin/python examples/go_boards.py
+
+bench: .venv/has-bench peers
+	VIRTUAL_ENV=$(CURDIR)/.venv PATH="$(BIN):$$PATH" maturin develop --uv --release
+	mkdir -p .bench-data
+	$(BIN)/pytest benches --timeout 0 --benchmark-quiet --benchmark-json .bench-data/results.json
+	$(BIN)/python -m benches.report .bench-data/results.json --chart docs/speed.svg
+
+# Their requirements clash, so each has an environment of its own. One that does not install is left out.
+peers: .venv/bin/uv
+	for peer in "tfrecord torch" "rustfrecord torch numpy" "tfx-bsl" "nvidia-dali-cuda120 numpy"; do \
+		home=.venv-peers/$${peer%% *}; \
+		$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $$home && \
+		$(BIN)/uv pip install --quiet --python $$home/bin/python $$peer || rm -rf $$home; \
+	done
+
+# It needs `cargo install cargo-fuzz`. The variable lets a stable Rust use the sanitizer.
+fuzz:
+	for target in $$(cargo fuzz list); do \
+		RUSTC_BOOTSTRAP=1 cargo fuzz run -O -a $$target -- -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
+test-install: .venv/has-test
+	PATH="$(BIN):$$PATH" tests/install.sh

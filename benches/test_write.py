@@ -11,16 +11,11 @@ import pytest
 import tensorflow as tf
 
 import tfrush
+from benches.timing import seconds
 from benches.workloads import WORKLOADS, serialize
 
 #: How many times as fast as TensorFlow. Boards may instead be at the disk's limit.
 TARGETS = {"vectors": 50, "clicks": 50, "tokens": 50, "boards": 5, "boards_gzip": None}
-
-
-@pytest.fixture(scope="module", params=TARGETS)
-def case(request):
-    load, rng = WORKLOADS[request.param], np.random.default_rng(0)
-    return request.param, load, [load.row(rng) for _ in range(load.distinct)]
 
 
 def as_columns(load, rows):
@@ -40,62 +35,39 @@ def as_columns(load, rows):
     return columns
 
 
-@pytest.fixture
-def timed(benchmark, case, tmp_path):
-    """Times `write(path)`, each round into a new file, and returns the last file."""
-    name, path = case[0], tmp_path / "data"
-
-    def timed(write, records):
-        benchmark.group = f"write {name}"
-        benchmark.pedantic(write, (path,), setup=lambda: path.unlink(missing_ok=True), rounds=3)
-        benchmark.extra_info.update(records=records, target=TARGETS[name])
-        if benchmark.stats:
-            benchmark.extra_info["records_per_second"] = records / benchmark.stats["min"]
-        return path
-
-    yield timed
-    path.unlink(missing_ok=True)
-
-
-def check(path, load, rows):
-    stored = tf.data.TFRecordDataset(str(path), load.compression).take(100).as_numpy_iterator()
-    parsed = tf.train.Example.FromString
-    assert list(map(parsed, stored)) == [parsed(serialize(row)) for row in rows[:100]]
-
-
-def test_tfrush(timed, case):
-    _, load, rows = case
+@pytest.mark.parametrize("name", TARGETS)
+def test_write(race, scratch, name):
+    load, rng = WORKLOADS[name], np.random.default_rng(0)
+    rows = [load.row(rng) for _ in range(load.distinct)]
     columns, features = as_columns(load, rows), {key: tfrush.Raw(*raw) for key, raw in load.raw.items()} or None
-    path = timed(lambda path: tfrush.write(path, columns, features, compression=load.compression), load.records)
-    check(path, load, rows)
-    assert tfrush.count(path) == load.records
-
-
-def test_tensorflow(timed, case):
-    _, load, rows = case
+    size, block = sum(len(serialize(row)) + 16 for row in rows) * load.records // len(rows), rng.bytes(1 << 20)
     # A part, since all would take minutes. Boards go whole: their time is mostly the file system's.
-    records = load.records if load.raw and not load.compression else load.distinct
+    part = load.records if name == "boards" else min(load.distinct, 4096)
 
-    def write(path):
+    def ours(path):
+        tfrush.write(path, columns, features, compression=load.compression)
+
+    def theirs(path):
         with tf.io.TFRecordWriter(str(path), load.compression) as writer:
-            for row in itertools.islice(itertools.cycle(rows), records):
+            for row in itertools.islice(itertools.cycle(rows), part):
                 writer.write(serialize(row))
 
-    check(timed(write, records), load, rows)
-
-
-def test_disk(timed, case):
-    _, load, rows = case
-    if load.compression:
-        pytest.skip("compression, not the disk, is the limit")
-    size = sum(len(serialize(row)) + 16 for row in rows) * load.records // len(rows)
-    block = memoryview(np.random.default_rng(0).bytes(1 << 20))
-
-    def write(path):
+    def disk(path):
         with open(path, "wb") as file:
-            for start in range(0, size, len(block)):
-                file.write(block[: size - start])
+            file.writelines(memoryview(block)[: size - start] for start in range(0, size, len(block)))
             file.flush()
             os.fsync(file.fileno())
 
-    assert timed(write, load.records).stat().st_size == size
+    def rate(write, records):
+        (path := scratch / write.__name__).unlink(missing_ok=True)
+        os.sync()
+        return records / seconds(lambda: write(path))
+
+    contenders = {"tfrush": lambda: rate(ours, load.records), "TensorFlow": lambda: rate(theirs, part)}
+    if not load.compression:
+        contenders["disk"] = lambda: rate(disk, load.records)
+    race(contenders, [("tfrush", other, TARGETS[name] if other != "disk" else None) for other in [*contenders][1:]])
+    stored = tf.data.TFRecordDataset(str(scratch / "ours"), load.compression).take(100).as_numpy_iterator()
+    parsed = tf.train.Example.FromString
+    assert list(map(parsed, stored)) == [parsed(serialize(row)) for row in rows[:100]]
+    assert tfrush.count(scratch / "ours") == load.records

@@ -112,10 +112,10 @@ def settles(condition):
     return any(condition() or time.sleep(0.02) for _ in range(250))
 
 
-def run(code, *arguments, timeout=120):
-    """Runs `code` in a new process, which has this module's names, and returns what it printed."""
+def run(code, *arguments, timeout=120, names=True):
+    """Runs `code` in a new process, which has this module's `names`, and returns what it printed."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    prelude = f"import sys; sys.path.insert(0, {root!r})\nfrom tests.support.files import *\n"
+    prelude = f"import sys; sys.path.insert(0, {root!r})\n" + names * "from tests.support.files import *\n"
     # A hang then shows where it is.
     prelude += f"import faulthandler; faulthandler.dump_traceback_later({timeout - 1}, exit=True)\n"
     with tempfile.TemporaryDirectory() as folder:

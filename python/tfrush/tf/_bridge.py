@@ -12,10 +12,9 @@ from .._errors import Error
 from .._extras import needs
 from .._loading.shares import checked
 from .._native.devices import Pool
-from . import _private
 from ._components import components, rebuilt
 from ._element_spec import element_spec
-from ._feed import feed
+from ._feed import direct, feed
 
 with needs("tf"):
     import tensorflow as tf
@@ -58,7 +57,7 @@ def dataset(ds: Dataset, cardinality: bool = True) -> tf.data.Dataset:
     result._tfrush = reading
     if ds._options.epochs is None and cardinality:
         length = tf.data.INFINITE_CARDINALITY
-    return _private.direct(result if length is None else result.apply(tf.data.experimental.assert_cardinality(length)))
+    return direct(result if length is None else result.apply(tf.data.experimental.assert_cardinality(length)))
 
 
 def generator(ds: Dataset) -> tuple[Callable[[], Iterator[Any]], Any]:

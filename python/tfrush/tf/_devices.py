@@ -10,7 +10,7 @@ from .._dataset.options import integer
 from .._extras import needs
 from .._loading.shares import batch_pool
 from .._warn import warn
-from . import _bridge
+from . import _bridge, _private
 from ._configure import cuda_ordinal
 
 with needs("tf"):
@@ -50,8 +50,8 @@ def prefetch(dataset: Any, device: Any = None, depth: int = 2) -> tf.data.Datase
         flat_spec = tf.nest.map_structure(_flat_spec, spec)
         parts = dataset.map(lambda *element: tuple(_parts(element)))
         copied = parts.apply(tf.data.experimental.prefetch_to_device(target.name, depth))
-    on_device = _Retyped(copied, flat_spec)
-    return _Prefetched(on_host, on_device) if tf.compat.v1.executing_eagerly_outside_functions() else on_device
+    on_device = _private.retyped(copied, flat_spec)
+    return _private.iterated_as(on_host, lambda: on_device) if tf.compat.v1.executing_eagerly_outside_functions() else on_device
 
 
 def _resolved(device: Any) -> Any:
@@ -149,29 +149,3 @@ def _flat_spec(spec: Any) -> Any:
     if isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string:
         return _HostString(spec.shape, spec.dtype)
     return spec
-
-
-class _Retyped(tf.data.Dataset):  # type: ignore[misc]
-    """Another dataset's tensors, put together as `spec`."""
-
-    def __init__(self, source: Any, spec: Any) -> None:
-        self._source, self._spec = source, spec
-        super().__init__(source._variant_tensor)
-
-    def _inputs(self) -> list[Any]:
-        return [self._source]
-
-    @property
-    def element_spec(self) -> Any:
-        return self._spec
-
-
-class _Prefetched(_Retyped):
-    """Its iterators are on the device. For all else it is the host's dataset, with that one's types and length."""
-
-    def __init__(self, on_host: Any, on_device: Any) -> None:
-        self._on_device = on_device
-        super().__init__(on_host, on_host.element_spec)
-
-    def __iter__(self) -> Any:
-        return iter(self._on_device)

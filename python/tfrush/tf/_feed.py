@@ -54,6 +54,17 @@ def feed(make_iterator: Callable[..., Iterator[Any]], element_spec: Any, args: S
     )
 
 
+def direct(dataset: Any) -> Any:
+    """The same dataset, but an eager loop over it gets no prefetch thread, which would only compete for the GIL.
+
+    As an option of `dataset` itself, that would pass on to every pipeline that is made from it.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
+    unprefetched = dataset.with_options(options)
+    return _private.iterated_as(dataset, lambda: unprefetched if tf.executing_eagerly() else dataset)
+
+
 def _flattener(spec: Any) -> Callable[[Any], list[Array]]:
     """A function from an element to its arrays, in `tf.nest`'s order. `tf.nest` would take a list of arrays apart."""
     if isinstance(spec, tf.TypeSpec):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -105,23 +104,18 @@ class _Retyped(tf.data.Dataset):  # type: ignore[misc]
         return self._element_spec
 
 
-class _Direct(_Retyped):
+class _IteratedAs(_Retyped):
+    def __init__(self, dataset: Any, other: Callable[[], Any]) -> None:
+        self._other = other
+        super().__init__(dataset, dataset._variant_tensor, dataset.element_spec)
+
     def __iter__(self) -> Any:
-        return iter(self._unprefetched) if tf.executing_eagerly() else super().__iter__()
-
-    @functools.cached_property
-    def _unprefetched(self) -> Any:
-        options = tf.data.Options()
-        options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
-        return self._source.with_options(options)
+        return iter(self._other())
 
 
-def direct(dataset: Any) -> Any:
-    """The same dataset, but a loop over it gets no prefetch thread, which would only compete for the GIL.
-
-    An option would do that too, but would pass on to every pipeline that is made from it.
-    """
-    return _Direct(dataset, dataset._variant_tensor, dataset.element_spec)
+def iterated_as(dataset: Any, other: Callable[[], Any]) -> Any:
+    """`dataset` for every purpose, such as further steps, but a loop over it goes over what `other` returns."""
+    return _IteratedAs(dataset, other)
 
 
 class Iterator(iterator_ops.OwnedIterator):  # type: ignore[misc]

@@ -10,6 +10,8 @@ use bytemuck::cast;
 const STEP: usize = 64;
 const REACH: usize = STEP + 8;
 
+const LANE_NUMBERS: [[u8; 4]; 8] = [[0; 4], [1; 4], [2; 4], [3; 4], [4; 4], [5; 4], [6; 4], [7; 4]];
+
 /// For each mask of 8 lanes, the numbers of the lanes that it keeps.
 static KEPT: [[u8; 8]; 256] = {
     let (mut table, mut mask) = ([[0; 8]; 256], 0);
@@ -50,20 +52,20 @@ pub fn decode(bytes: &[u8], out: &mut [i64]) -> Option<usize> {
 #[inline]
 #[target_feature(enable = "avx2,popcnt")]
 fn step(window: &[u8; REACH], slots: &mut [i64; REACH]) -> Option<u64> {
-    let [low, high] = [0, 32].map(|at| _mm256_movemask_epi8(cast(*window[at..].first_chunk::<32>().unwrap())) as u32);
-    let continued = u64::from(low) | u64::from(high) << 32;
+    let [low, high]: [__m256i; 2] = cast(*window.first_chunk::<STEP>()?);
+    let continued = u64::from(_mm256_movemask_epi8(low) as u32) | u64::from(_mm256_movemask_epi8(high) as u32) << 32;
     let pairs = continued & continued >> 1;
     if pairs & pairs >> 2 != 0 {
         return None;
     }
     // Lane `i` takes the bytes `i - 3` to `i`. Before the window there are zeros, which end a varint.
-    let later: [i8; 32] = std::array::from_fn(|byte| (byte / 4 + byte % 4) as i8);
-    let first = later.map(|source| source - 3);
+    let later = _mm256_add_epi8(_mm256_set1_epi32(0x0302_0100), cast(LANE_NUMBERS));
+    let first = _mm256_sub_epi8(later, _mm256_set1_epi8(3));
     let mut done = 0;
     for (group, ends) in (!continued).to_le_bytes().into_iter().enumerate() {
         let (from, spread) = if group == 0 { (0, first) } else { (8 * group - 3, later) };
         let source = _mm256_broadcastsi128_si256(cast(*window[from..].first_chunk::<16>()?));
-        let lanes = _mm256_shuffle_epi8(source, cast(spread));
+        let lanes = _mm256_shuffle_epi8(source, spread);
         // The highest earlier end in a lane, as a float's exponent, tells how many bits are not this varint's.
         let stops = _mm256_cvtepi32_ps(_mm256_andnot_si256(lanes, _mm256_set1_epi32(0x0080_8080)));
         let foreign = _mm256_subs_epu16(_mm256_srli_epi32::<23>(_mm256_castps_si256(stops)), _mm256_set1_epi32(126));
@@ -72,8 +74,8 @@ fn step(window: &[u8; REACH], slots: &mut [i64; REACH]) -> Option<u64> {
         let values = _mm256_madd_epi16(fourteens, _mm256_set1_epi32(0x4000_0001));
         let kept = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(KEPT[usize::from(ends)])));
         let values = _mm256_permutevar8x32_epi32(values, kept);
-        let halves = [_mm256_castsi256_si128(values), _mm256_extracti128_si256::<1>(values)];
-        *slots[done..].first_chunk_mut::<8>()? = cast(halves.map(|half| _mm256_cvtepu32_epi64(half)));
+        let (low, high) = (_mm256_castsi256_si128(values), _mm256_extracti128_si256::<1>(values));
+        *slots[done..].first_chunk_mut::<8>()? = cast([_mm256_cvtepu32_epi64(low), _mm256_cvtepu32_epi64(high)]);
         done += ends.count_ones() as usize;
     }
     Some(!continued)
