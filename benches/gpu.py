@@ -1,7 +1,7 @@
 """File-to-GPU throughput, step time and thread scaling. It needs only tfrush and either torch or JAX.
 
-    python benches/gpu.py torch
-    python benches/gpu.py jax --device cpu     a dry run, whose figures mean nothing
+python benches/gpu.py torch
+python benches/gpu.py jax --device cpu     a dry run, whose figures mean nothing
 """
 
 import argparse

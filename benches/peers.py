@@ -20,7 +20,9 @@ def tfrecord(job, _):
     import torch
     from tfrecord.torch.dataset import TFRecordDataset
 
-    kinds = {key: {"string": "byte", "int64": "int", "float32": "float"}[kind] for key, (kind, _) in job["spec"].items()}
+    kinds = {
+        key: {"string": "byte", "int64": "int", "float32": "float"}[kind] for key, (kind, _) in job["spec"].items()
+    }
 
     class Files(torch.utils.data.IterableDataset):
         def __iter__(self):
@@ -28,7 +30,9 @@ def tfrecord(job, _):
                 yield from TFRecordDataset(path, None, kinds, compression_type="gzip" if job["gzip"] else None)
 
     is_ragged = any(shape is None for _, shape in job["spec"].values())
-    loader = torch.utils.data.DataLoader(Files(), job["batch"], num_workers=CORES, collate_fn=list if is_ragged else None)
+    loader = torch.utils.data.DataLoader(
+        Files(), job["batch"], num_workers=CORES, collate_fn=list if is_ragged else None
+    )
     return None if job["jpeg"] else (job["batch"] for _ in loader)
 
 
@@ -44,7 +48,9 @@ def tfx_bsl(job, _):
     from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
     decoder = ExamplesToRecordBatchDecoder()
-    records = tf.data.TFRecordDataset(job["paths"], "GZIP" if job["gzip"] else "", 1 << 20).batch(job["batch"]).prefetch(2)
+    records = (
+        tf.data.TFRecordDataset(job["paths"], "GZIP" if job["gzip"] else "", 1 << 20).batch(job["batch"]).prefetch(2)
+    )
     return None if job["jpeg"] else (decoder.DecodeBatch(batch.numpy().tolist()).num_rows for batch in records)
 
 
@@ -59,7 +65,9 @@ def nvidia_dali_cuda120(job, scratch):
         subprocess.run([sys.executable, Path(sys.executable).with_name("tfrecord2idx"), *pair], check=True)
 
     def spec(kind, shape):
-        dtype, default = {"string": (specs.string, ""), "int64": (specs.int64, 0), "float32": (specs.float32, 0.0)}[kind]
+        dtype, default = {"string": (specs.string, ""), "int64": (specs.int64, 0), "float32": (specs.float32, 0.0)}[
+            kind
+        ]
         return specs.VarLenFeature(dtype, default) if shape is None else specs.FixedLenFeature(shape, dtype, default)
 
     @pipeline_def(batch_size=job["batch"], num_threads=CORES, device_id=None)

@@ -4,7 +4,12 @@ import argparse
 import json
 from pathlib import Path
 
-BARS = {"tutorial tf.data": "#c9c9c9", "best other reader": "#8d8d8d", "tfrush as tf.data": "#7fb2e0", "tfrush": "#1463a8"}
+BARS = {
+    "tutorial tf.data": "#c9c9c9",
+    "best other reader": "#8d8d8d",
+    "tfrush as tf.data": "#7fb2e0",
+    "tfrush": "#1463a8",
+}
 
 
 def number(value):
@@ -16,7 +21,8 @@ def table(results):
     for name, result in results.items():
         figures = "; ".join(f"{label} {number(value)}" for label, value in result["figures"].items())
         ratios = [
-            f"{first} / {second} **{ratio:.2f}**" + (f" ({'meets' if ratio >= goal else 'MISSES'} {goal})" if goal else "")
+            f"{first} / {second} **{ratio:.2f}**"
+            + (f" ({'meets' if ratio >= goal else 'MISSES'} {goal})" if goal else "")
             for first, second, ratio, goal in result["ratios"]
         ]
         lines.append(f"| {name} | {figures} {result['unit']} | {'; '.join(ratios)} |")
@@ -34,7 +40,9 @@ def chart(results, path):
     axes = Figure((9, 3.6), layout="constrained").subplots()
     for at, (label, colour) in enumerate(BARS.items()):
         ratios = [rates[label] / rates["tuned tf.data"] for rates in reads.values()]
-        bars = axes.bar([group + (at - 1.5) * 0.21 for group in range(len(reads))], ratios, 0.2, color=colour, label=label)
+        bars = axes.bar(
+            [group + (at - 1.5) * 0.21 for group in range(len(reads))], ratios, 0.2, color=colour, label=label
+        )
         axes.bar_label(bars, [f"{ratio:.1f}" if ratio else "" for ratio in ratios], fontsize=7)
     axes.axhline(1, color="black", linewidth=0.6, label="tuned tf.data")
     axes.set(xticks=range(len(reads)), xticklabels=list(reads), ylabel="records per second, tuned tf.data = 1")

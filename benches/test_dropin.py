@@ -18,5 +18,8 @@ def test_pipeline(race, files, name):
     classes = {"tfrush": tfrush.tf.TFRecordDataset, "tf.data": tf.data.TFRecordDataset}
     ours, theirs = (pipelines.PIPELINES[name](cls(files)) for cls in classes.values())
     assert pipelines.outcomes(ours, 2) == pipelines.outcomes(theirs, 2)
-    contenders = {"tfrush": at_most(ours.repeat(), 1, 0.2, after=2), "tf.data": at_most(theirs.repeat(), 1, 0.2, after=2)}
+    contenders = {
+        "tfrush": at_most(ours.repeat(), 1, 0.2, after=2),
+        "tf.data": at_most(theirs.repeat(), 1, 0.2, after=2),
+    }
     race(contenders, [("tfrush", "tf.data", 0.9)], unit="elements/s")

@@ -30,7 +30,11 @@ def test_global_shuffle_of_small_records(race, workload, tuned):
     load, paths = workload("vectors")
     ds = dataset(load, paths, shuffle="global")
     assert ds.num_records == load.records
-    readers = {"global": ds, "beyond memory": ds.replace(memory="64MiB"), "mapped": ds.replace(memory="64MiB", mmap=True)}
+    readers = {
+        "global": ds,
+        "beyond memory": ds.replace(memory="64MiB"),
+        "mapped": ds.replace(memory="64MiB", mmap=True),
+    }
     contenders = {label: passes(reader, load.records) for label, reader in readers.items()}
     ratios = [(label, "tuned tf.data", 3 if label == "global" else None) for label in readers]
     race(contenders | {"tuned tf.data": at_most(tuned("vectors"), load.batch)}, ratios)
@@ -66,7 +70,9 @@ def test_classes_in_a_batch(race, scratch):
     readers = {
         "global": tfrush.read(paths, NUMBER, batch_size=256, shuffle="global", memory="16MiB"),
         "tf.data buffer": buffered,
-        "uniform": [{"n": row} for row in np.random.default_rng(0).permutation(columns["n"])[:199_936].reshape(-1, 256)],
+        "uniform": [
+            {"n": row} for row in np.random.default_rng(0).permutation(columns["n"])[:199_936].reshape(-1, 256)
+        ],
     }
     contenders = {
         label: lambda reader=reader: float(np.mean([len(np.unique(batch["n"])) for batch in reader]))

@@ -55,7 +55,11 @@ def test_read(race, workload, tuned, name):
         "tuned tf.data": at_most(tuned(name), load.batch, 3),
         "tutorial tf.data": at_most(tutorial, load.batch),
     }
-    pairs = [("tfrush", "tuned tf.data"), ("tfrush as tf.data", "tuned tf.data"), ("one line changed", "tutorial tf.data")]
+    pairs = [
+        ("tfrush", "tuned tf.data"),
+        ("tfrush as tf.data", "tuned tf.data"),
+        ("one line changed", "tutorial tf.data"),
+    ]
     race(contenders, [(*pair, target) for pair, target in zip(pairs, TARGETS[name], strict=True)])
 
 

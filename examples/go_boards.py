@@ -48,7 +48,9 @@ with tempfile.TemporaryDirectory() as folder:
     paths = tfrush.write(f"{folder}/boards", games(parser.parse_args().records), FEATURES, shards=4)
 
     model = keras.Sequential([keras.Input((9, 9, 28)), keras.layers.Conv2D(1, 1), keras.layers.Flatten()])
-    model.compile(keras.optimizers.Adam(0.05), keras.losses.CategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
+    model.compile(
+        keras.optimizers.Adam(0.05), keras.losses.CategoricalCrossentropy(from_logits=True), metrics=["accuracy"]
+    )
     boards = tfrush.read(paths, FEATURES, batch_size=100, shuffle=True)
     history = model.fit(tfrush.tf.dataset(boards.select("train_x", "train_y")), epochs=2, shuffle=False, verbose=2)
     assert history.history["accuracy"][-1] > 0.9

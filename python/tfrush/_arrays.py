@@ -147,5 +147,5 @@ def _stack_padded(arrays: list[NDArray[Any]], fill: Any) -> NDArray[Any]:
     largest = map(max, zip(*(array.shape for array in arrays), strict=True))
     stacked = _filled((len(arrays), *largest), arrays[0].dtype, fill)
     for at, array in enumerate(arrays):
-        stacked[(at, *map(slice, array.shape), ...)] = array
+        stacked[at : at + 1][(slice(None), *(slice(size) for size in array.shape))] = array
     return stacked

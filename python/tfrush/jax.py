@@ -101,7 +101,7 @@ def _narrowed(array: Array, name: str, pool: Pool) -> Array:
     dtype = jax.dtypes.canonicalize_dtype(array.dtype)
     if dtype == array.dtype:
         return array
-    narrow = pool.take(array.size * dtype.itemsize).view(dtype).reshape(array.shape)
+    narrow: Array = pool.take(array.size * dtype.itemsize).view(dtype).reshape(array.shape)
     with np.errstate(over="ignore"):
         np.copyto(narrow, array, casting="unsafe")
     lost = np.isinf(narrow) != np.isinf(array) if dtype.kind in "fc" else narrow != array

@@ -37,5 +37,7 @@ def photos(tmp_path):
         (tmp_path / "photos" / name).mkdir(parents=True)
         for number in range(10):
             pixels = np.full((20 + number, 30, 3), colour, np.uint8)
-            Image.fromarray(pixels).save(tmp_path / "photos" / name / f"{name}.{number}.{'png' if number % 2 else 'jpg'}")
+            Image.fromarray(pixels).save(
+                tmp_path / "photos" / name / f"{name}.{number}.{'png' if number % 2 else 'jpg'}"
+            )
     return tmp_path / "photos"

@@ -128,7 +128,9 @@ def test_data_cannot_steer_the_terminal(cli):
     for command in ("inspect", "head", "verify"):
         for shown in (cli(command, path), cli(command, path, "--json"), on_terminal(command, path)):
             assert not any(piece in shown for piece in ("\x1b]", "\x07", "\x9b", "\u202e"))
-    assert json.loads(cli("head", path)) == {f"name{attack}": [{"base64": base64.b64encode(f"value{attack}".encode()).decode()}]}
+    assert json.loads(cli("head", path)) == {
+        f"name{attack}": [{"base64": base64.b64encode(f"value{attack}".encode()).decode()}]
+    }
 
 
 def test_every_command_on_real_files(cli, real_files):

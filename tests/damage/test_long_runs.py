@@ -41,7 +41,7 @@ def test_kept_arrays_never_change(folder, shuffle, batch_size):
     specs = {**NUMBER, "raw": tfrush.Raw("int64", (1000,))}
     ds = tfrush.read(folder, specs, batch_size=batch_size, shuffle=shuffle, epochs=4, memory="1MiB")
     kept = [(batch["n"].copy(), batch["raw"][..., 5:]) for at, batch in enumerate(ds) if at % 7 == 0]
-    assert len(kept) > 20 and all((raw.T == n).all() for n, raw in kept)
+    assert len(kept) > 20 and all((n == raw.T).all() for n, raw in kept)
 
 
 def test_keeping_labels_keeps_no_images(folder):

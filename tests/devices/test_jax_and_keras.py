@@ -10,7 +10,8 @@ def test_jax_on_several_devices(data, monkeypatch):
         import jax, pytest
         from jax.sharding import Mesh, NamedSharding, PartitionSpec
         specs = {**NUMBER, "x": tfrush.Raw("uint8", (8,), key="raw"), "text": tfrush.Fixed(bytes, key="raw")}
-        ds = tfrush.read(sys.argv[1], specs | {"ids": tfrush.Ragged("int64", key="n")}, batch_size=8, drop_remainder=True)
+        specs["ids"] = tfrush.Ragged("int64", key="n")
+        ds = tfrush.read(sys.argv[1], specs, batch_size=8, drop_remainder=True)
         devices = jax.devices()
 
         for place in (None, devices[2]):
@@ -22,7 +23,8 @@ def test_jax_on_several_devices(data, monkeypatch):
         for step, batch in enumerate(tfrush.jax.loader(ds, sharding)):
             assert batch["n"].dtype == np.int32 and batch["x"].sharding == sharding
             for at, shard in enumerate(batch["x"].addressable_shards):
-                assert shard.device == devices[at] and shard.data[:, 0].tolist() == [8 * step + 2 * at + i for i in (0, 1)]
+                assert shard.device == devices[at]
+                assert shard.data[:, 0].tolist() == [8 * step + 2 * at + i for i in (0, 1)]
         assert step == 11 and ds.epoch == 3
 
         with pytest.raises(ValueError, match="drop_remainder"):

@@ -24,7 +24,8 @@ def test_prefetch_places_elements(data):
             for (parts, ragged, x), plain in zip(dataset, ds.replace(), strict=True):
                 for tensor in (x, ragged.values, ragged.row_splits, parts["n"].values, parts["n"].indices):
                     assert tensor.backing_device.endswith(device), tensor.backing_device
-                assert parts["text"].device.endswith("CPU:0") and parts["text"].numpy().tolist() == plain["text"].tolist()
+                assert parts["text"].device.endswith("CPU:0")
+                assert parts["text"].numpy().tolist() == plain["text"].tolist()
                 assert ragged.to_list() == plain["ragged"].to_list() == tf.sparse.to_dense(parts["n"]).numpy().tolist()
                 assert (x.numpy() == plain["x"]).all()
 
@@ -108,12 +109,14 @@ def test_two_workers_read_their_own_shares(data, ranks):
     code = """
         import json
         cluster = {"worker": [f"localhost:{port}" for port in sys.argv[2:4]]}
-        os.environ["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": int(sys.argv[1])}})
+        task = {"type": "worker", "index": int(sys.argv[1])}
+        os.environ["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
         tfrush.tf.configure(gpus=[])
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
         read = set()
         ds = tfrush.read(sys.argv[4], NUMBER, batch_size=10, shuffle=True, pad_remainder="real")
-        distributed = tfrush.tf.distribute(ds.map(lambda batch: read.update(batch["n"][batch["real"]].tolist()) or batch), strategy)
+        ds = ds.map(lambda batch: read.update(batch["n"][batch["real"]].tolist()) or batch)
+        distributed = tfrush.tf.distribute(ds, strategy)
         read.clear()
         own_sum = lambda batch: tf.reduce_sum(batch["n"][batch["real"]])
         step = tf.function(lambda batch: strategy.reduce("SUM", strategy.run(own_sum, (batch,)), None))

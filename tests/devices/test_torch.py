@@ -41,7 +41,9 @@ def test_a_loop_with_set_epoch_resumes(data):
             loader.set_epoch(epoch)
             yield from loader
 
-    first, second, whole = (tfrush.torch.loader(tfrush.read(data, NUMBER, batch_size=10, shuffle=True)) for _ in range(3))
+    first, second, whole = (
+        tfrush.torch.loader(tfrush.read(data, NUMBER, batch_size=10, shuffle=True)) for _ in range(3)
+    )
     taken = batches(itertools.islice(loop(first), 15))
     second.load_state_dict(pickle.loads(pickle.dumps(first.state_dict())))
     assert taken + batches(loop(second)) == batches(loop(whole))

@@ -52,7 +52,9 @@ def test_a_file_case(record_readers, case):
     path, readers = record_readers
     path.write_bytes(case.content)
     ours, theirs = map(outcomes, readers(case.compression))
-    records, their_records = ([item for item in found if item is not tf.errors.DataLossError] for found in (ours, theirs))
+    records, their_records = (
+        [item for item in found if item is not tf.errors.DataLossError] for found in (ours, theirs)
+    )
     # A file that TensorFlow ends early is read further, or is an error.
     assert records[: len(their_records)] == their_records
     assert len(ours) - len(records) in ((0, 1) if theirs == their_records else (1,))

@@ -49,8 +49,10 @@ EXACT = {
     "unary": lambda x, y, n, f: each(
         [tf.negative, tf.abs, tf.square, tf.sign, tf.floor, tf.math.ceil, tf.round, tf.math.rint, tf.stop_gradient], x
     ),
-    "tests": lambda x, y, n, f: each([tf.math.is_nan, tf.math.is_inf, tf.math.is_finite], x)
-    + each([tf.equal, tf.not_equal, tf.less, tf.less_equal, tf.greater, tf.greater_equal], x, y),
+    "tests": lambda x, y, n, f: (
+        each([tf.math.is_nan, tf.math.is_inf, tf.math.is_finite], x)
+        + each([tf.equal, tf.not_equal, tf.less, tf.less_equal, tf.greater, tf.greater_equal], x, y)
+    ),
     "binary": lambda x, y, n, f: each([tf.add, tf.subtract, tf.multiply, tf.divide], x, y),
     "constants": lambda x, y, n, f: [x / 255, 3 / x, x / WEIGHTS, tf.raw_ops.Add(x=x, y=0.0), x / 3 * 7 - 1, y * 1.0],
     "broadcast": lambda x, y, n, f: [x * y[0, 0, 0], x[0, 0, 0] - WEIGHTS, x / y[0], tf.where(x > 0, y[0, 0], 2.0)],
@@ -58,9 +60,20 @@ EXACT = {
         tf.clip_by_value(x, -1, 1),
         tf.raw_ops.ClipByValue(t=x, clip_value_min=0.5, clip_value_max=1.0),
     ],
-    "casts": lambda x, y, n, f: [tf.cast(x, t) for t in ("bool", "int32", "int64", "float16", "bfloat16", "float64")]
-    + [tf.cast(n, t) for t in ("bool", "uint8", "int32", "float16", "bfloat16", "float32", "float64")],
-    "integers": lambda x, y, n, f: [n * n + 3, n // 7, n % 7, n & 5, n | 5, n ^ 5, ~n, tf.one_hot(n % 5 - 1, 3, axis=1)],
+    "casts": lambda x, y, n, f: (
+        [tf.cast(x, t) for t in ("bool", "int32", "int64", "float16", "bfloat16", "float64")]
+        + [tf.cast(n, t) for t in ("bool", "uint8", "int32", "float16", "bfloat16", "float32", "float64")]
+    ),
+    "integers": lambda x, y, n, f: [
+        n * n + 3,
+        n // 7,
+        n % 7,
+        n & 5,
+        n | 5,
+        n ^ 5,
+        ~n,
+        tf.one_hot(n % 5 - 1, 3, axis=1),
+    ],
     "logic": lambda x, y, n, f: [(x > 0) & (y > 0) | ~(x > y), tf.raw_ops.ZerosLike(x=x), tf.raw_ops.OnesLike(x=n)],
     "reductions": lambda x, y, n, f: [
         *each([tf.reduce_sum, tf.reduce_max, tf.reduce_min], n, -1),

@@ -36,7 +36,9 @@ def test_random_access(tmp_path):
 @pytest.mark.parametrize("compression", ["gzip", "zlib"])
 def test_a_compressed_file_is_entered_in_the_middle(tmp_path, index_cache, compression):
     rng = np.random.default_rng(0)
-    [path] = numbered_files(tmp_path, [6000], [compression], lambda _: rng.integers(16, size=5000, dtype="u1").tobytes())
+    [path] = numbered_files(
+        tmp_path, [6000], [compression], lambda _: rng.integers(16, size=5000, dtype="u1").tobytes()
+    )
     expected, size = list(iter(tfrush.records(path))), path.stat().st_size
     assert tfrush.count(path) == 6000
     assert stored(index_cache)[0].stat().st_size <= 8 * 6000 + 0.01 * 6000 * 5000

@@ -47,7 +47,9 @@ def test_a_lasting_fault_is_an_error_even_when_skipping(s3, proxy, folder):
 
 def test_a_wrong_endpoint_fails_soon(proxy):
     with pytest.raises(ConnectionError, match="cannot connect"):
-        tfrush.records("s3://data/a", storage_options=proxy.options | {"endpoint": f"http://127.0.0.1:{free_ports(1)[0]}"})
+        tfrush.records(
+            "s3://data/a", storage_options=proxy.options | {"endpoint": f"http://127.0.0.1:{free_ports(1)[0]}"}
+        )
 
 
 @pytest.mark.parametrize("shuffle", [False, "global"])

@@ -50,7 +50,18 @@ def test_a_state_moves_between_files_and_objects(s3, proxy, folder, tmp_path):
     assert taken + numbers(second) == numbers(ds)
 
 
-NAMES = ["a/1", "a/2", "a/_SUCCESS", "a/.hidden", "a/x.json", "a/k=1/3", "a/val/4", "b/5", "b/t[0] é+%", "c-00000-of-00002"]
+NAMES = [
+    "a/1",
+    "a/2",
+    "a/_SUCCESS",
+    "a/.hidden",
+    "a/x.json",
+    "a/k=1/3",
+    "a/val/4",
+    "b/5",
+    "b/t[0] é+%",
+    "c-00000-of-00002",
+]
 
 
 @pytest.mark.parametrize(

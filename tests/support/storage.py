@@ -30,7 +30,12 @@ def _seaweed(folder, port):
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     public = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
     Path(folder, "s3.json").write_text(json.dumps({"identities": [identity, public]}))
-    names = ["master.port", "volume.port", "filer.port", *(f"{s}.port.grpc" for s in ("master", "volume", "filer", "s3"))]
+    names = [
+        "master.port",
+        "volume.port",
+        "filer.port",
+        *(f"{s}.port.grpc" for s in ("master", "volume", "filer", "s3")),
+    ]
     ports = [f"-{name}={free}" for name, free in zip(names, free_ports(len(names)), strict=True)]
     flags = "-ip=127.0.0.1 -master.telemetry=false -s3 -s3.port.iceberg=0 -s3.config=s3.json -dir=. -volume.max=2000"
     sockets = [f"-{name}.localSocket={folder}/{name}.sock" for name in ("filer", "s3")]
@@ -47,7 +52,9 @@ class S3:
         command = _seaweed(self._folder, self.port) if self.name == "SeaweedFS" else moto
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self._process = subprocess.Popen(command, cwd=self._folder, **quiet)
-        config = botocore.config.Config(proxies={}, request_checksum_calculation="when_required", defaults_mode="legacy")
+        config = botocore.config.Config(
+            proxies={}, request_checksum_calculation="when_required", defaults_mode="legacy"
+        )
         keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
         self.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{self.port}", config=config, **keys)
 
@@ -70,7 +77,9 @@ class S3:
 
     def put(self, url, content):
         bucket, key = url.split("/", 3)[2:]
-        self.client.put_object(Bucket=bucket, Key=key, Body=content, ACL="public-read" if bucket == "public" else "private")
+        self.client.put_object(
+            Bucket=bucket, Key=key, Body=content, ACL="public-read" if bucket == "public" else "private"
+        )
         return url
 
     def upload(self, folder, paths):

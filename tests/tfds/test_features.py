@@ -29,7 +29,11 @@ def kinds(tfds, rng):
         return f.Tensor(shape=shape, dtype=dtype, encoding=encoding, **more)
 
     step = {
-        "observation": {"camera": png((4, 5, 3)), "depth": png((4, 5, 1), np.uint16), "state": tensor((3,), np.float64, "zlib")},
+        "observation": {
+            "camera": png((4, 5, 3)),
+            "depth": png((4, 5, 1), np.uint16),
+            "state": tensor((3,), np.float64, "zlib"),
+        },
         "action": tensor((2,), np.float32),
         "is_last": np.bool_,
         "instruction": f.Text(),
@@ -76,7 +80,10 @@ def kinds(tfds, rng):
         "words": (f.Sequence(f.Sequence(f.Sequence(f.Text()))), lambda n: [[["w"] * k] * n for k in range(n)]),
         "crops": (f.Sequence(png((None, None, 1))), lambda n: [numbers("u1", n + 1, 2, 1)] * (n + 1)),
         "slices": (f.Sequence(tensor((None, None), np.int32, "zlib")), lambda n: [numbers("i4", n, 2)] * (n + 1)),
-        "clips": (f.Sequence(f.Sequence(png((2, 2, 1)))), lambda n: [list(numbers("u1", k + 1, 2, 2, 1)) for k in range(n + 1)]),
+        "clips": (
+            f.Sequence(f.Sequence(png((2, 2, 1)))),
+            lambda n: [list(numbers("u1", k + 1, 2, 2, 1)) for k in range(n + 1)],
+        ),
         "steps": (f.Dataset(step), lambda n: [one_step(at == n) for at in range(n + 1)]),
     }
 
@@ -150,7 +157,10 @@ def test_labels_have_their_names(builder):
 
 def test_features_choose_columns_and_how_to_read_them(builder, expected):
     chosen = tfrush.tfds(builder.data_dir, features=["steps/observation", "label"])
-    assert plain(chosen[1]) == {"steps": {"observation": expected[1]["steps"]["observation"]}, "label": expected[1]["label"]}
+    assert plain(chosen[1]) == {
+        "steps": {"observation": expected[1]["steps"]["observation"]},
+        "label": expected[1]["label"],
+    }
     features = {"picture": tfrush.Image(8), "steps/observation/camera": tfrush.Image(2, dtype="f4"), "label": None}
     batch = tfrush.tfds(builder.data_dir, features=features, batch_size=5)[0]
     frames = batch["steps"]["observation"]["camera"]

@@ -32,7 +32,16 @@ def change_info(folder, change):
 @pytest.mark.parametrize(
     "split",
     [
-        *("test", "all", "test + train", "train[:75%]", "train[75%:]", "train[1%:5%]", "train[-10%:]", "train[2.5%:33.3%]"),
+        *(
+            "test",
+            "all",
+            "test + train",
+            "train[:75%]",
+            "train[75%:]",
+            "train[1%:5%]",
+            "train[-10%:]",
+            "train[2.5%:33.3%]",
+        ),
         *("train[17:33]", "train[:-1]", "train[1_0:2_0]", "train[1shard]", "train[1shard:]", "train[:-1shard]"),
         *("train[40:]+test[:3]+train[:45]", "train[:5]+train[5:10]", "train[:0]+test", "train+train"),
     ],
@@ -154,8 +163,8 @@ def test_bad_metadata_is_named(folder):
 
 
 def test_it_needs_no_tensorflow(numbers):
-    code = "import sys, tfrush; print(len(list(tfrush.tfds(sys.argv[1]))), [m for m in sys.modules if 'tensorflow' == m[:10]])"
-    assert subprocess.check_output([sys.executable, "-c", code, numbers.data_dir], text=True) == "50 []\n"
+    code = "import sys, tfrush; print(len(list(tfrush.tfds(sys.argv[1]))), 'tensorflow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, numbers.data_dir], text=True) == "50 False\n"
 
 
 def test_a_real_folder(real_files, tfds, as_tfds_reads):

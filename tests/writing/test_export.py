@@ -301,7 +301,7 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_export(tmp_path, files, name):
         try:
             tfrush.export(dataset, out)
         except OSError as error:
-            print(error.errno, [name for _, inside, _ in os.walk(os.path.dirname(out)) for name in inside if name != "out"])
+            print(error.errno, [n for _, inside, _ in os.walk(os.path.dirname(out)) for n in inside if n != "out"])
         resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
         tfrush.export(dataset.map(lambda batch: os.kill(os.getpid(), 9) if batch["id"].max() > 150 else batch), out)
         """

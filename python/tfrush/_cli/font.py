@@ -20,7 +20,7 @@ _GLYPHS = {
     8ehhehhe 9ehhf12c !4444404 "aa #aavavaa $4fke5u4 %pp248jj &cik8lid '44 (2488842 )8422248 *04lel4 +044v44
     ,00000448 -000e .0000004 /11248gg :0040004 ;00400448 <0248420 =00v0v >0842480 ?eh12404 @ehnlnge [e88888e
     \gg84211 ]e22222e ^4ah _0000000v `84 {2448442 |4444444 }8442448 ~008l2
-    """.split()
+    """.split()  # noqa: SIM905
 }
 
 
@@ -30,4 +30,4 @@ def draw(text: str) -> NDArray[np.bool_]:
     for at, character in enumerate(text):
         digits = "" if character == " " else _GLYPHS.get(character, _GLYPHS["?"])
         rows[: len(digits), at, 0] = [int(digit, 32) for digit in digits]
-    return np.unpackbits(rows << 3, axis=2)[..., :WIDTH].reshape(HEIGHT, -1).astype(bool)
+    return np.unpackbits((rows << 3).astype(np.uint8), axis=2)[..., :WIDTH].reshape(HEIGHT, -1).astype(bool)

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import CorruptRecordError
+from .._files import is_url
 from .._infer import FeatureReport, Report, survey
 from .._infer.report import report_of
 from .._infer.sampling import Sample
-from .._files import is_url
 from .._native import parsing
 from . import console
 from .arguments import add_files

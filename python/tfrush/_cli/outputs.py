@@ -11,10 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._files import list_names, text
+from .._files import is_url, list_names, text
 from .._native import writing
 from .._write.encoder import Encoder
-from .._files import is_url
 from .._write.files import Destination, _size, _write_batch
 from . import console
 from .arguments import UsageError

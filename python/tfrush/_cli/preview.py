@@ -54,7 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise Error("there are no records to draw")
     name, spec = _image_spec(report, arguments.image, payloads)
     label, labels = _labels(report, arguments.label, payloads)
-    tiles, failures = [], []
+    tiles: list[Any] = []
+    failures = []
     for number, payload in enumerate(payloads):
         try:
             tiles.append(sheet.tile(_image(payload, name, spec)))
@@ -67,11 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
         console.warn(f"left blank: {failure}")
     with staged(out) as draft:
         write_synced(draft, encode_png(sheet.sheet(tiles, labels)))
-    drawn = len(tiles) - len(failures)
+    drawn, labelled = len(tiles) - len(failures), f" with the labels in {label!r}" if label else ""
     console.result(
         arguments.json,
         {"path": out, "images": drawn, "image": name, "label": label, "labels": labels if label else None},
-        f"Drew {console.plural(drawn, 'image')} of '{name}'{f' with the labels in {label!r}' if label else ''} to {out}.",
+        f"Drew {console.plural(drawn, 'image')} of '{name}'{labelled} to {out}.",
     )
     return 1 if failures else 0
 

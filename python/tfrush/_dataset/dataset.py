@@ -76,7 +76,12 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if name != "_schema"}
 
     def _derive(self, **parts: Any) -> Dataset:
-        own = {"source": self._source, "specs": self._specs, "options": self._options, "transforms": self._transforms}
+        own: dict[str, Any] = {
+            "source": self._source,
+            "specs": self._specs,
+            "options": self._options,
+            "transforms": self._transforms,
+        }
         derived = Dataset(**(own | parts))
         derived._epoch, derived._step = self._epoch, self._step
         return derived

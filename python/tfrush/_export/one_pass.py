@@ -19,7 +19,7 @@ from .._dataset.sources import FileSet
 from .._dataset.transforms import Map, transformed
 from .._parse import parse
 from .._specs.arguments import known_sizes
-from .._specs.schema import output_dtype
+from .._specs.layouts import output_dtype
 from .gather import Gatherer, Place, gatherer
 
 # Small enough to be copied on while it is in cache, and large enough to hide Python's cost for each column.
@@ -137,7 +137,9 @@ def row_bytes(spec: specs.Spec) -> int | None:
     if spec.dtype.hasobject:
         return None
     match spec:
-        case specs.Fixed() | specs.Raw() | specs.Tensor() | specs.DeepPng() if (sizes := known_sizes(spec.shape)) is not None:
+        case specs.Fixed() | specs.Raw() | specs.Tensor() | specs.DeepPng() if (
+            sizes := known_sizes(spec.shape)
+        ) is not None:
             return math.prod(sizes) * spec.dtype.itemsize
         case specs.Padded(length=int(length)):
             return length * (spec.dtype.itemsize + (spec.mask is not None))

@@ -16,8 +16,7 @@ from typing import Any, Unpack
 
 from .._dataset import Dataset, ReadOptions
 from .._dataset.dataset import Features
-from .._files import Files
-from .._files import is_url
+from .._files import Files, is_url
 from .._write.files import PathLike
 from .folder import MANIFEST, files_of, manifest_text, read_manifest, stems
 from .one_pass import OnePass, columns_of, gather, name_of

@@ -112,8 +112,8 @@ def _count(dataset: Dataset) -> int:
 
 def _sampled_row_bytes(source: OnePass) -> int:
     """The lower of two samples' means, so that one giant among the records does not pass for the rule."""
-    options: ReadOptions = {"shard": None, "pad_remainder": None, "drop_remainder": False}
-    sample = source.dataset.replace(shuffle="global", batch_size=16, memory=1, **options)
+    whole = source.dataset.replace(shard=None, pad_remainder=None, drop_remainder=False)
+    sample = whole.replace(shuffle="global", batch_size=16, memory=1)
     try:
         batches = [columns_of(sample[step]).values() for step in range(2)]
     except (Error, TypeError):

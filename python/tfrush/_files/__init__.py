@@ -13,8 +13,20 @@ from .remote import Remote
 from .urls import StorageOptions, is_url, is_web, masked, option_pairs, rerouted, unmasked
 
 __all__ = [
-    "Files", "Path", "absolute", "expand", "is_data_name", "is_url", "is_web", "list_names", "option_pairs",
-    "read_bytes", "require_shards", "rerouted", "text", "unmasked",
+    "Files",
+    "Path",
+    "absolute",
+    "expand",
+    "is_data_name",
+    "is_url",
+    "is_web",
+    "list_names",
+    "option_pairs",
+    "read_bytes",
+    "require_shards",
+    "rerouted",
+    "text",
+    "unmasked",
 ]
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]

@@ -76,7 +76,8 @@ class Remote:
         scheme, _, bucket, *parts = pattern.rstrip("/").split("/")
         if not any(map(_MAGIC.search, parts)):
             return []
-        folders, objects = [f"{scheme}//{bucket}"], []
+        folders = [f"{scheme}//{bucket}"]
+        objects: list[str] = []
         for number, part in enumerate(parts, 1):
             if part == "**":
                 objects, folders = self._everything(folders)
@@ -90,7 +91,9 @@ class Remote:
     def _children(self, folders: list[str], part: str) -> tuple[list[str], list[str]]:
         start = _MAGIC.split(part, 1)[0]
         found: tuple[list[str], list[str]] = [], []
-        for folder, listing in zip(folders, self._stores.list([f"{folder}/{start}" for folder in folders]), strict=True):
+        for folder, listing in zip(
+            folders, self._stores.list([f"{folder}/{start}" for folder in folders]), strict=True
+        ):
             for names, out in zip(listing, found, strict=True):
                 visible = (name for name in names if part[:1] == "." or name[0] != ".")
                 out += [f"{folder}/{name}" for name in visible if name == part or fnmatch.fnmatchcase(name, part)]

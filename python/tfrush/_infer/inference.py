@@ -68,7 +68,7 @@ def infer_specs(
     storage_options: Mapping[str, Any] | None = None,
     on_error: str = "raise",
 ) -> dict[str, Spec]:
-    """The specs of `names`, or of everything. Damage is left for the read to meet at its place, if anything is intact."""
+    """The specs of `names`, or of everything. If anything is intact, damage is left for the read to meet."""
     if names is not None and not names:
         raise ValueError("features is empty: name at least one, or leave it out to read them all")
     report = survey(paths, compression=compression, storage_options=storage_options)

@@ -85,7 +85,7 @@ def _stored_shapes(key: bytes, int_keys: Sequence[bytes]) -> Iterator[Any]:
 
     def named(*endings: bytes) -> list[str]:
         found = [other for other in int_keys if other.lower().endswith(endings)]
-        found.sort(key=lambda other: -len(os.path.commonprefix([key, other])))
+        found.sort(key=lambda other: -len(os.path.commonprefix([key, other])))  # noqa: RUF071  They are no paths.
         return [other.decode(errors="surrogateescape") for other in found[:1]]
 
     yield from named(b"shape")

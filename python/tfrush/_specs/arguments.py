@@ -78,7 +78,7 @@ def any_shape(shape: ShapeLike, *, most_unknown: int = 1) -> Shape:
     """A name, or a tuple of sizes, names and -1."""
     if isinstance(shape, str | bytes):
         return shape
-    given = list(shape) if np.iterable(shape) else [shape]  # type: ignore[arg-type]
+    given = list(shape) if np.iterable(shape) else [shape]
     dims = tuple(
         -1 if dim is None else dim if isinstance(dim, str | bytes) else integer(dim, "a dimension", -1) for dim in given
     )

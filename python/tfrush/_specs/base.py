@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -69,9 +70,9 @@ class Spec(Frozen):
         return {}
 
 
-@functools.cache
-def _parameters(cls: type) -> list[inspect.Parameter]:
-    return list(inspect.signature(cls).parameters.values())
+_parameters: Callable[[type], list[inspect.Parameter]] = functools.cache(
+    lambda cls: list(inspect.signature(cls).parameters.values())
+)
 
 
 def _is_default(value: Any, default: Any) -> bool:

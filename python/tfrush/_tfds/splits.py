@@ -30,7 +30,7 @@ def select(text: str, splits: Mapping[str, Split], count: Callable[[list[str]], 
     spans: list[tuple[int, int]] = []
     total = 0
     terms = [term.strip() for term in text.split("+")]
-    for term in (each for term in terms for each in (splits if term == "all" and term not in splits else [term])):
+    for term in (each for own in terms for each in (splits if own == "all" and own not in splits else [own])):
         match = _TERM.fullmatch(term)
         if match is None and term not in splits:
             raise ValueError(f"cannot understand the split {term!r}: write it as {_FORMS}")

@@ -48,7 +48,9 @@ def write(
     if not _files.is_url(home):
         os.makedirs(home, exist_ok=True)
     if earlier := _data_files(home, storage_options):
-        problem = f"the folder holds data already, such as {earlier[0]!r}, which would be read along with the new shards"
+        problem = (
+            f"the folder holds data already, such as {earlier[0]!r}, which would be read along with the new shards"
+        )
         raise FileExistsError(errno.EEXIST, problem, home)
     dataset.write_datasink(TFRecordDatasink(home, features, compression, storage_options), **ray_options)
     return [f"{home}/{name}" for name in _data_files(home, storage_options)]

@@ -20,12 +20,13 @@ from .._files import Files
 from .._specs import Spec
 
 with needs("ray"):
+    import pyarrow as pa
     import ray
     import ray.data
     from ray.data.block import BlockMetadata
     from ray.data.extensions import ArrowTensorArray
 
-    from .._arrow import pa, to_arrow
+    from .._arrow import to_arrow
 
 #: Starting a task takes about as long as reading this much.
 _LEAST_TASK_BYTES = 64 << 20
@@ -65,7 +66,12 @@ class TFRecordDatasource(ray.data.Datasource):  # type: ignore[misc]
     def __init__(self, ds: _dataset.Dataset, least_task_bytes: int) -> None:
         super().__init__()
         assert isinstance(ds._source, FileSet)
-        self._files, self._specs, self._options, self._least = ds._source, ds._specs or {}, ds._options, least_task_bytes
+        self._files, self._specs, self._options, self._least = (
+            ds._source,
+            ds._specs or {},
+            ds._options,
+            least_task_bytes,
+        )
         facts = self._files.native.facts(self._options.native())
         self._sizes = [size * (1 if compression == "none" else _USUAL_INFLATION) for size, _, compression in facts]
         #: For each file that has been split, references to its number of records and to its index.
@@ -88,13 +94,17 @@ class TFRecordDatasource(ray.data.Datasource):  # type: ignore[misc]
 
         def task(files: FileSet, index: Any, size: int, rows: int | None) -> Any:
             rows = None if self._options.skips else rows
-            known = BlockMetadata(num_rows=rows, size_bytes=size, exec_stats=None, input_files=list(map(str, files.paths)))
+            known = BlockMetadata(
+                num_rows=rows, size_bytes=size, exec_stats=None, input_files=list(map(str, files.paths))
+            )
             return ray.data.ReadTask(lambda: _blocks(files, index, specs, options), known, **limit)
 
         specs, options, tasks = self._specs, self._options, []
         ends = list(itertools.accumulate(self._sizes))
         # A file belongs to the share in which its middle lies.
-        places = [(file,) if file in large else (end - self._sizes[file] // 2) // share for file, end in enumerate(ends)]
+        places = [
+            (file,) if file in large else (end - self._sizes[file] // 2) // share for file, end in enumerate(ends)
+        ]
         for _place, group in itertools.groupby(range(len(ends)), places.__getitem__):
             members = list(group)
             files, size, first = self._only(members), sum(self._sizes[file] for file in members), members[0]

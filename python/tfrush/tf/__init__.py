@@ -7,4 +7,13 @@ from ._distribute import distribute
 from ._dropin import TFRecordDataset, explain
 from ._writer import TFRecordWriter
 
-__all__ = ["TFRecordDataset", "TFRecordWriter", "configure", "dataset", "distribute", "explain", "generator", "prefetch"]
+__all__ = [
+    "TFRecordDataset",
+    "TFRecordWriter",
+    "configure",
+    "dataset",
+    "distribute",
+    "explain",
+    "generator",
+    "prefetch",
+]

@@ -53,7 +53,7 @@ def components(spec: Any, column: Any) -> Sequence[Array]:
         return tuple(column)
     if not isinstance(spec, tf.RaggedTensorSpec):
         return (as_array(column, spec.dtype),)
-    splits = []
+    splits: list[Array] = []
     while isinstance(column, RaggedArray) and len(splits) < spec.ragged_rank:
         splits.append(column.row_splits)
         column = column.values

@@ -51,7 +51,11 @@ def prefetch(dataset: Any, device: Any = None, depth: int = 2) -> tf.data.Datase
         parts = dataset.map(lambda *element: tuple(_parts(element)))
         copied = parts.apply(tf.data.experimental.prefetch_to_device(target.name, depth))
     on_device = _private.retyped(copied, flat_spec)
-    return _private.iterated_as(on_host, lambda: on_device) if tf.compat.v1.executing_eagerly_outside_functions() else on_device
+    return (
+        _private.iterated_as(on_host, lambda: on_device)
+        if tf.compat.v1.executing_eagerly_outside_functions()
+        else on_device
+    )
 
 
 def _resolved(device: Any) -> Any:
@@ -93,7 +97,7 @@ def _page_lock(dataset: Any) -> None:
 
 def _parts(value: Any) -> list[Any]:
     """The dense tensors that a value is made of, in the order of its `_flat_spec`."""
-    parts = []
+    parts: list[Any] = []
     for leaf in tf.nest.flatten(value):
         spec = _flat_spec(tf.type_spec_from_value(leaf)) if leaf is not None else None
         parts += spec._to_tensor_list(leaf) if spec is not None else []

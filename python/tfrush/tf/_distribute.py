@@ -44,7 +44,9 @@ def distribute(ds: Dataset, strategy: Any, depth: int = 2) -> tf.distribute.Dist
         shard = context.input_pipeline_id, context.num_input_pipelines
         replicas, uneven = divmod(context.num_replicas_in_sync, context.num_input_pipelines)
         if uneven:
-            raise ValueError(f"the {shard[1]} workers must have equally many of the {context.num_replicas_in_sync} replicas")
+            raise ValueError(
+                f"the {shard[1]} workers must have equally many of the {context.num_replicas_in_sync} replicas"
+            )
         pool = batch_pool(ds, cuda_ordinal())
         # Damage is raised by the pass that meets it, after the batches before it.
         with contextlib.suppress(TypeError, Error):

@@ -45,7 +45,7 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return vars(self) | {"_shard": distributed_shard() or self._shard}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__ = state
         self._place.share_memory_()
 
     @property

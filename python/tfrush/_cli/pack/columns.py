@@ -62,7 +62,7 @@ class Form:
             self.item = item if item == self.item else None
 
     def spec(self) -> Spec:
-        """Lists where they hold the values exactly, and raw bytes for other types and for arrays that they would swell."""
+        """Lists where they are exact, and raw bytes for other types and for arrays they would swell."""
         dtype, item = self.dtype, self.item
         if dtype is None:
             return Ragged(bytes)

@@ -20,7 +20,7 @@ from ..._specs import Fixed, Image, Raw, Spec
 from .. import console
 from ..arguments import UsageError
 from ..pixels import decode
-from .sources import Entry, Found, Rows
+from .sources import Entry, Found, Rows, common_folder
 
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
 _BATCH_BYTES = 8 << 20
@@ -42,7 +42,7 @@ class Images(Rows):
         self._size, self._channels = arguments.size, arguments.channels or 3
         self._spec = Image(self._size or 1, self._channels, antialias=bool(self._size), window="window")
         self._sizes: set[tuple[int, int]] = set()
-        self._root = os.path.commonprefix([entry.root + "/" for entry in self._entries]).rpartition("/")[0] + "/"
+        self._root = common_folder(entry.root for entry in self._entries) + "/"
         self.count, self.skipped = len(self._entries), []
         names = None if arguments.no_labels else _class_names(self._entries, arguments.label_pattern)
         if names is not None:

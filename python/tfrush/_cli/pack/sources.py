@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import abc
 import collections
+import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,8 @@ from numpy.typing import NDArray
 
 from ..._errors import Error
 from ..._export.folder import MANIFEST
-from ..._files import expand, is_data_name, list_names
+from ..._files import expand, is_data_name, is_url, list_names
 from ..._specs import Spec
-from ..._files import is_url
 from .. import console
 from ..arguments import UsageError
 from ..outputs import local, names_in
@@ -100,12 +100,18 @@ def _entries(source: str, options: Mapping[str, Any] | None) -> Iterator[tuple[s
     if not source or not _is_folder(root, options):
         paths = expand(source, options)
         # The folders that a glob's wildcards match are below its root.
-        root = os.path.commonprefix([os.path.dirname(path) + "/" for path in paths]).rpartition("/")[0]
+        root = common_folder(map(os.path.dirname, paths))
         yield from ((_kind(path), Entry(path, root)) for path in paths)
     elif os.path.exists(os.path.join(root, MANIFEST)):
         yield "exported", Entry(root, root)
     else:
         yield from ((_kind(path), Entry(path, root)) for path in _walk(root, options, frozenset()))
+
+
+def common_folder(folders: Iterable[str]) -> str:
+    """The deepest that holds them all. Unlike `os.path.commonpath`, it leaves a URL's two slashes alone."""
+    levels = zip(*(folder.split("/") for folder in set(folders)), strict=False)
+    return "/".join(names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def _is_folder(path: str, options: Mapping[str, Any] | None) -> bool:

@@ -16,9 +16,8 @@ from ..._arrays import RaggedArray
 from ..._errors import Error
 from ..._export import load
 from ..._extras import needs
-from ..._files import read_bytes
+from ..._files import is_url, read_bytes
 from ..._specs import Spec
-from ..._files import is_url
 from .. import console
 from ..arguments import UsageError
 from ..features import named
@@ -58,7 +57,7 @@ def _selected(names: list[str], wanted: list[str], where: str) -> list[str]:
 
 class _Arrays:
     def __init__(self, columns: dict[str, Any], wanted: list[str], where: str) -> None:
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, column in columns.items():
             fields = getattr(getattr(column, "dtype", None), "names", None)
             prefix = f"{name}/" if len(columns) > 1 else ""

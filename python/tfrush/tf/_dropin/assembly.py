@@ -13,12 +13,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from .. import _private as private
 from .._call import call
 from .._feed import feed
-from .. import _private as private
+from .._private import tf
 from .lowering import Lowering, Parsing, column_specs, parallel_calls
 from .passes import DAMAGED, DELIVERED, Passes
-from .._private import tf
 from .program import Copier, Value
 from .steps import Step
 from .tensors import Dense, Lists, of_record
@@ -35,7 +35,9 @@ def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
         ticket = _ask(passes.begin, paths, tf.int64)
         if parsing is None:
             return _records(lowering, passes, ticket)
-        unfinished = tf.data.Dataset.from_tensors(ticket).filter(_plain(lambda t: _ask(passes.is_unfinished, t, tf.bool)))
+        unfinished = tf.data.Dataset.from_tensors(ticket).filter(
+            _plain(lambda t: _ask(passes.is_unfinished, t, tf.bool))
+        )
         remainder = unfinished.flat_map(_plain(lambda ticket: _handed_over(lowering, parsing, passes, ticket)))
         return private.retyped(_parsed(parsing, passes, ticket), remainder.element_spec).concatenate(remainder)
 

@@ -22,7 +22,7 @@ _SEE_THROUGH += ("Cast", "StridedSlice", "Slice", "Tile", "Pad", "PadV2", "Rever
 
 
 def run(program: Program, stages: int, done: list[Node], batch: dict[Value, Dense | Lists], rows: Any) -> None:
-    """Adds the values of the first `stages` functions, but for the nodes `done`, to `batch`, which has `rows` records."""
+    """Adds the values of the first `stages` functions, but for the nodes `done`, to `batch` of `rows` records."""
     constants = Copier({})
     for stage in range(stages):
         for node in program.nodes:

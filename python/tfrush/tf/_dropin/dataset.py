@@ -13,10 +13,10 @@ from itertools import pairwise
 from typing import Any
 
 from .. import _private as private
-from . import assembly
 from .._call import IS_NATIVE
-from .lowering import describe, lower
 from .._private import tf
+from . import assembly
+from .lowering import describe, lower
 from .program import Unsupported
 from .steps import Files, Step, find_files, numbers
 
@@ -169,7 +169,12 @@ class Dataset(private.Facade):
         return self._then(Step("shuffle", reference, lambda ds: ds.shuffle(size_again, seed, reshuffle, name), known))
 
     def map(
-        self, map_func: Any, num_parallel_calls: Any = None, deterministic: bool | None = None, *args: Any, **kwargs: Any
+        self,
+        map_func: Any,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        *args: Any,
+        **kwargs: Any,
     ) -> Dataset:
         """As `tf.data.Dataset.map`. The function is traced once."""
         reference = self._reference.map(map_func, num_parallel_calls, deterministic, *args, **kwargs)

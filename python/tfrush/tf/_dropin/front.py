@@ -104,7 +104,11 @@ class Front:
             raise Unsupported("a shape is empty, or a default does not fit it")
         elif not (dtype == tf.string and shape.rank == 0 and self._decode(key, value)):
             spec = _specs.Fixed(dtype, tuple(shape), default if default.size else None, key=key)
-            if default.size and dtype == tf.float32 and default.tobytes() != default.astype(float).astype("f").tobytes():
+            if (
+                default.size
+                and dtype == tf.float32
+                and default.tobytes() != default.astype(float).astype("f").tobytes()
+            ):
                 raise Unsupported("a default is a signalling NaN")
             self._add(Column(spec, dtype, shape), {value: "values"})
 

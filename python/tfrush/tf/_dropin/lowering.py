@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import _private as private
+from .._private import tf
 from . import batching
 from .front import Column, Front
-from .._private import tf
 from .program import Node, Program, Unsupported, Value, may_overlap, may_reorder
 from .steps import Files, Step
 from .tensors import Dense, Lists

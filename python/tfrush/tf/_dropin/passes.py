@@ -17,9 +17,9 @@ from ..._errors import Error
 from ..._native import tensorflow as native
 from ..._native.parsing import Schema
 from ..._specs import compile_schema
+from .._call import status_of
 from .front import Column
 from .lowering import Lowering
-from .._call import status_of
 from .steps import Files
 
 Arrays = tuple[NDArray[Any], ...]
@@ -87,7 +87,9 @@ class Passes:
         try:
             for decoded in _elements(order.columns(self._schema, self._rows)):
                 rows = len(next(iter(decoded.values())))
-                yield from self._split(rows, [_reshaped(column, decoded[name]) for name, column in self._columns.items()])
+                yield from self._split(
+                    rows, [_reshaped(column, decoded[name]) for name, column in self._columns.items()]
+                )
                 delivered += rows
         except (Error, OSError, _Misfit):
             self._open[ticket[0]] = order, delivered

@@ -86,7 +86,7 @@ class Program:
                 outputs = self._inline(private.called_graph(op, op.get_attr("f").name), inputs)
                 nodes[op.name] = [value.node for value in outputs if value.node]
             else:
-                varies = private.is_stateful(op) or any(each.varies for each in (*inputs, *after))
+                varies = private.is_stateful(op) or any(each.varies for group in (inputs, after) for each in group)
                 node = Node(op, len(self.results), inputs, after, varies)
                 outputs = node.outputs = [Value(tensor, node, varies=varies) for tensor in op.outputs]
                 nodes[op.name] = [node]

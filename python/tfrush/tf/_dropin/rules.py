@@ -1,4 +1,4 @@
-"""For each op that may run once a batch, how. A rule raises `Unsupported` wherever the op could fail or round otherwise.
+"""For each op that may run once a batch, how. A rule raises `Unsupported` where the op may fail or round otherwise.
 
 Missing on purpose: exp, log, sqrt and their kin, whose vector and scalar code differ in the last bit, so that a value
 depends on its place in the tensor; and float reductions, whose order of additions depends on the shape.

@@ -83,7 +83,9 @@ def find_files(reader: Any, compression_type: Any, buffer_size: Any, num_paralle
     codec = None if given is None else tf.compat.as_bytes(given.item())
     if codec not in _COMPRESSIONS:
         raise Unsupported('compression_type is not "", "GZIP" or "ZLIB"')
-    sizes = numbers(buffer_size if buffer_size is not None else 0, 1 if num_parallel_reads is None else num_parallel_reads)
+    sizes = numbers(
+        buffer_size if buffer_size is not None else 0, 1 if num_parallel_reads is None else num_parallel_reads
+    )
     if sizes is None or sizes[0] < -1:
         raise Unsupported("buffer_size or num_parallel_reads is not a valid constant")
     cycle = _automatic_cycle() if sizes[1] == tf.data.AUTOTUNE else sizes[1]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .front import View
 from .._private import tf
+from .front import View
 
 
 @dataclass(frozen=True, eq=False)

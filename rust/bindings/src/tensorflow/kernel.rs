@@ -118,7 +118,8 @@ fn unfit() -> PyErr {
 impl<'a> Call<'a> {
     fn run(&self, dispatch: &Bound<'_, PyAny>) -> PyResult<Option<(c_int, String)>> {
         // SAFETY: the context is valid.
-        let (inputs, outputs) = unsafe { ((self.api.TF_NumInputs)(self.context), (self.api.TF_NumOutputs)(self.context)) };
+        let (inputs, outputs) =
+            unsafe { ((self.api.TF_NumInputs)(self.context), (self.api.TF_NumOutputs)(self.context)) };
         let arguments = (0..inputs).map(|at| self.input(dispatch.py(), at)).collect::<PyResult<Vec<_>>>()?;
         let results = dispatch.call1(PyTuple::new(dispatch.py(), arguments)?)?;
         let Ok(results) = results.cast::<PyList>() else { return results.extract().map(Some) };
@@ -166,7 +167,10 @@ impl<'a> Call<'a> {
         // SAFETY: the array has `len` contiguous bytes, and `release` keeps it alive for as long as TensorFlow uses
         // them. TensorFlow never writes to memory that it does not own.
         unsafe {
-            let (data, len) = ((*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data.cast(), array.len() * own.itemsize());
+            let (data, len) = (
+                (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data.cast(),
+                array.len() * own.itemsize(),
+            );
             let owner = Box::into_raw(Box::new(array.unbind())).cast();
             let tensor = self.owned((api.TF_NewTensor)(dtype, dims.as_ptr(), rank, data, len, release, owner))?;
             (api.TF_SetOutput)(self.context, at, tensor.1, self.status);
@@ -176,7 +180,9 @@ impl<'a> Call<'a> {
 
     fn strings(&self, at: c_int, array: &Bound<'_, PyUntypedArray>, dims: &[i64]) -> PyResult<()> {
         let (api, count, rank) = (self.api, array.len(), dims.len() as c_int);
-        let items = array.call_method0(pyo3::intern!(array.py(), "ravel"))?.call_method0(pyo3::intern!(array.py(), "tolist"))?;
+        let items = array
+            .call_method0(pyo3::intern!(array.py(), "ravel"))?
+            .call_method0(pyo3::intern!(array.py(), "tolist"))?;
         // SAFETY: the output gets `count` initialised strings, and each copy goes to one of them.
         unsafe {
             let len = count * STRING_BYTES;

@@ -9,9 +9,9 @@ use pyo3::prelude::*;
 use tfrush_core::read::tensorflow::{self as core, Demand, Mark, Operation, Usual};
 use tfrush_core::storage::{Compression, DataFile};
 
-use crate::reading::Reader;
 use crate::errors::{detached, exception};
 use crate::parsing::Schema;
+use crate::reading::Reader;
 
 /// A method's name, its arguments as TensorFlow has them, and the number of map functions before it.
 type Call = (String, Vec<i64>, usize);

@@ -114,7 +114,7 @@ impl Readers {
     fn check(&self, record: &[u8]) {
         for (key, kind, schema) in &self.lists {
             let Ok(batch) = columns::parse(schema, &[record]) else { continue };
-            let entries = plain::merged(&plain::field(record, self.map).unwrap(), 1).unwrap();
+            let entries = plain::merged(&plain::messages(record, self.map).unwrap(), 1).unwrap();
             let value = plain::look_up(&entries, key).unwrap();
             let features = if self.map == 1 { value } else { plain::merged(&value, 1).unwrap() };
             assert_eq!(Some(values(&batch[0], DTYPES[*kind])), plain_values(&features, *kind));

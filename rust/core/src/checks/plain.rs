@@ -24,7 +24,16 @@ fn varint(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 /// The encoded values of one field of a message.
-pub fn field(mut message: &[u8], number: u64) -> Option<Vec<&[u8]>> {
+pub fn field(message: &[u8], number: u64) -> Option<Vec<&[u8]>> {
+    tagged(message, |tag| tag >> 3 == number)
+}
+
+/// The messages in one field. To protobuf, a number in their place is an unknown field.
+pub fn messages(message: &[u8], number: u64) -> Option<Vec<&[u8]>> {
+    tagged(message, |tag| tag == number << 3 | 2)
+}
+
+fn tagged(mut message: &[u8], is_wanted: impl Fn(u64) -> bool) -> Option<Vec<&[u8]>> {
     let mut values = Vec::new();
     while !message.is_empty() {
         let tag = varint(&mut message)?;
@@ -36,7 +45,7 @@ pub fn field(mut message: &[u8], number: u64) -> Option<Vec<&[u8]>> {
             _ => return None,
         };
         let value = message.split_off(..len)?;
-        values.extend((tag >> 3 == number).then_some(value));
+        values.extend(is_wanted(tag).then_some(value));
     }
     Some(values)
 }

@@ -5,6 +5,7 @@ use crate::example::Dims;
 use crate::memory::{Buffer, Pool, View};
 
 /// One column of a batch.
+#[expect(clippy::large_enum_variant, reason = "a batch has few, and a box would be an allocation for each")]
 pub enum Value {
     Array(Array),
     /// One array for each row, where their shapes may differ.

@@ -68,15 +68,17 @@ impl Order {
         let (population, catalog) = (&self.population, &self.population.catalog);
         let worth_holding = |block: &Range<u64>| {
             let members = population.members(block);
-            (!members.is_empty() && (self.holds_all || catalog.is_blockwise(block.start))).then(|| population.records(&members))
+            (!members.is_empty() && (self.holds_all || catalog.is_blockwise(block.start)))
+                .then(|| population.records(&members))
         };
         match &self.kind {
             Kind::FileOrder => {
                 let block = catalog.blocks().get(number).filter(|_| catalog.blockwise_bytes() > 0)?;
                 Some((population.members(block), worth_holding(block).into_iter().collect()))
             }
-            Kind::Global(_) => (number == 0 && (self.holds_all || (1..=WINDOW_BYTES).contains(&catalog.blockwise_bytes())))
-                .then(|| (0..population.len(), catalog.blocks().iter().filter_map(worth_holding).collect())),
+            Kind::Global(_) => (number == 0
+                && (self.holds_all || (1..=WINDOW_BYTES).contains(&catalog.blockwise_bytes())))
+            .then(|| (0..population.len(), catalog.blocks().iter().filter_map(worth_holding).collect())),
             Kind::Blocks(blocks) => {
                 let (positions, pieces) = blocks.window(number)?;
                 Some((positions, pieces.iter().map(|piece| population.records(piece)).collect()))

@@ -29,8 +29,11 @@ struct Input {
     /// Where its records start in the mix's catalog.
     first_record: u64,
     /// The orders of the latest even and odd pass.
-    orders: [Mutex<Option<(u64, Arc<Order>)>>; 2],
+    orders: [Mutex<Option<Pass>>; 2],
 }
+
+/// A pass's number and order.
+type Pass = (u64, Arc<Order>);
 
 impl Input {
     fn order(&self, pass: u64) -> Arc<Order> {

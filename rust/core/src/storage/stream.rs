@@ -100,7 +100,12 @@ impl Stream {
         Ok(Self { offset, ..Self::new(Input::new(file, offset, u64::MAX), Compression::None)? })
     }
 
-    pub fn enter(file: Arc<OpenFile>, compression: Compression, restart: &Restart<&[u8]>, expected_bytes: u64) -> Result<Self, Error> {
+    pub fn enter(
+        file: Arc<OpenFile>,
+        compression: Compression,
+        restart: &Restart<&[u8]>,
+        expected_bytes: u64,
+    ) -> Result<Self, Error> {
         let mut stream = Self::new(Input::new(file, restart.bit / 8, expected_bytes), compression)?;
         let bits = (restart.bit.wrapping_neg() % 8) as u8;
         let byte = stream.input.peek(1)?.first().copied();

@@ -95,6 +95,8 @@ struct Block {
     compressed: Vec<u8>,
 }
 
+type Compressed = Result<(Block, Digest)>;
+
 /// Gives each block a thread of its own, which costs about a hundredth of compressing it. So a writer that sits idle
 /// holds no threads, and one that is dropped has none to stop.
 struct Compressor {
@@ -105,7 +107,7 @@ struct Compressor {
     /// Of the blocks that have been written.
     digest: Digest,
     /// Oldest first, each with the process that its thread is in.
-    running: VecDeque<(u32, Receiver<Result<(Block, Digest)>>)>,
+    running: VecDeque<(u32, Receiver<Compressed>)>,
     spare: Block,
 }
 

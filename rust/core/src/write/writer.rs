@@ -58,10 +58,10 @@ impl Writer {
         }
         let single = Chunk::default();
         let has_shards = matches!(options.layout, Layout::ByCount { .. } | Layout::BySize(_));
-        let home =
-            if has_shards && !is_url(&path) { env::current_dir().unwrap_or_default() } else { PathBuf::new() };
+        let home = if has_shards && !is_url(&path) { env::current_dir().unwrap_or_default() } else { PathBuf::new() };
         let sinks = Sinks::new(options.storage_options.clone());
-        let mut writer = Self { path, home, options, sinks, stream: None, sealed: Vec::new(), records: 0, bytes: 0, single };
+        let mut writer =
+            Self { path, home, options, sinks, stream: None, sealed: Vec::new(), records: 0, bytes: 0, single };
         writer.open_shard()?;
         Ok(writer)
     }
@@ -113,7 +113,10 @@ impl Writer {
         }
         let count = self.sealed.len() as u64;
         let paths: Vec<_> = (0..count).map(|shard| self.shard_path(shard, count)).collect();
-        self.sealed.iter_mut().zip(&paths).try_for_each(|(sink, path)| sink.commit(&self.home.join(path), interrupt))?;
+        self.sealed
+            .iter_mut()
+            .zip(&paths)
+            .try_for_each(|(sink, path)| sink.commit(&self.home.join(path), interrupt))?;
         self.sealed.iter_mut().try_for_each(|sink| sink.settle())?;
         Ok(paths)
     }

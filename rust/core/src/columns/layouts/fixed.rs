@@ -100,10 +100,12 @@ impl Source for Fixed {
                 let ints = bytemuck::cast_slice_mut(&mut workspace.wide);
                 scalars(items.cells, ints, None, int_bytes) && lists::narrow(&workspace.wide, dtype, out).is_ok()
             }
-            (Dtype::F32, Some(count @ 2..)) => items.cells.iter().zip(out.chunks_exact_mut(4 * count)).all(|(cell, out)| {
-                let run = cell.and_then(|feature| feature::only_run(feature, Kind::Float));
-                run.filter(|run| run.len() == out.len()).map(|run| copy_floats(run, out)).is_some()
-            }),
+            (Dtype::F32, Some(count @ 2..)) => {
+                items.cells.iter().zip(out.chunks_exact_mut(4 * count)).all(|(cell, out)| {
+                    let run = cell.and_then(|feature| feature::only_run(feature, Kind::Float));
+                    run.filter(|run| run.len() == out.len()).map(|run| copy_floats(run, out)).is_some()
+                })
+            }
             (Dtype::I64 | Dtype::U64, Some(count @ 2..)) => {
                 items.cells.iter().zip(bytemuck::cast_slice_mut(out).chunks_exact_mut(count)).all(|(cell, out)| {
                     let run = cell.and_then(|feature| feature::only_run(feature, Kind::Int64));

@@ -80,9 +80,7 @@ impl Handle {
             let mut stream = match (current.take().filter(|stream| stream.offset >= entry), restart) {
                 (Some(stream), _) => Ok(stream),
                 (None, None) => Stream::open_for(Arc::clone(&self.file), expected),
-                (None, Some(restart)) => {
-                    Stream::enter(Arc::clone(&self.file), summary.compression, &restart, expected)
-                }
+                (None, Some(restart)) => Stream::enter(Arc::clone(&self.file), summary.compression, &restart, expected),
             }
             .map_err(|error| (*offset, error.into()))?;
             while stream.offset < *offset + out.len() as u64 {

@@ -80,7 +80,9 @@ pub enum Mark {
 
 /// The marks of a pass, by the numbers of their rows.
 #[derive(Clone, Default)]
-pub struct Marks(Arc<Mutex<VecDeque<(Range<u64>, Mark)>>>);
+pub struct Marks(Arc<Mutex<VecDeque<Marked>>>);
+
+type Marked = (Range<u64>, Mark);
 
 impl Marks {
     /// Removes the marks that start before row `end`.

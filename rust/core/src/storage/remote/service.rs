@@ -116,9 +116,18 @@ pub(super) enum Change<'a> {
     /// Answers with the name of a new upload.
     Begin,
     /// Answers with the part's receipt.
-    PutPart { upload: &'a String, number: usize, part: &'a Part },
-    Complete { upload: &'a String, receipts: &'a [String] },
-    Abort { upload: &'a String },
+    PutPart {
+        upload: &'a String,
+        number: usize,
+        part: &'a Part,
+    },
+    Complete {
+        upload: &'a String,
+        receipts: &'a [String],
+    },
+    Abort {
+        upload: &'a String,
+    },
     CopyFrom(&'a str),
     Delete,
 }

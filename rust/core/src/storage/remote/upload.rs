@@ -63,7 +63,8 @@ impl Object {
 impl Upload {
     /// `stop` is set when a wait is interrupted. Uploads that share it share their connections.
     pub fn new(object: &Arc<Object>, role: Role, stop: &Stop) -> Result<Self> {
-        let refuse = |why: &str| Err(Error::Invalid(format!("cannot write {}: {why}", Printable::path(object.shown()))));
+        let refuse =
+            |why: &str| Err(Error::Invalid(format!("cannot write {}: {why}", Printable::path(object.shown()))));
         let hidden = |_: &str| format!(".tmp-{:016x}", RandomState::new().hash_one(process::id()));
         let target = match (object.url.scheme, role) {
             (Scheme::Web, _) => return refuse("http(s):// can only be read; s3://, gs:// and az:// can be written"),
@@ -75,7 +76,17 @@ impl Upload {
             _ => Arc::clone(object),
         };
         let (pending, running, receipts, made) = Default::default();
-        Ok(Self { target, role, stop: stop.clone(), pending, name: None, running, receipts, made, process: process::id() })
+        Ok(Self {
+            target,
+            role,
+            stop: stop.clone(),
+            pending,
+            name: None,
+            running,
+            receipts,
+            made,
+            process: process::id(),
+        })
     }
 
     pub fn write(&mut self, mut bytes: &[u8], interrupt: Interrupt<'_>) -> Result<()> {
@@ -86,7 +97,9 @@ impl Upload {
                 continue;
             }
             let taken = bytes.split_off(..bytes.len().min(full - self.pending.len())).unwrap_or_default();
-            self.pending.try_reserve_exact(full - self.pending.len()).map_err(|_| Error::OutOfMemory { bytes: full })?;
+            self.pending
+                .try_reserve_exact(full - self.pending.len())
+                .map_err(|_| Error::OutOfMemory { bytes: full })?;
             self.pending.extend_from_slice(taken);
         }
         Ok(())
@@ -143,7 +156,8 @@ impl Upload {
         };
         self.drain(PARTS_AHEAD - 1, interrupt)?;
         let (number, part) = (self.receipts.len() + self.running.len(), Part(Arc::new(mem::take(&mut self.pending))));
-        let sending = self.start(move |call| target.change(Change::PutPart { upload: &upload, number, part: &part }, call));
+        let sending =
+            self.start(move |call| target.change(Change::PutPart { upload: &upload, number, part: &part }, call));
         self.running.push_back(sending?);
         Ok(())
     }
@@ -164,7 +178,10 @@ impl Upload {
     }
 
     /// Gives a request a thread of its own, so that a writer that sits idle holds none.
-    fn start(&self, request: impl FnOnce(Call<'_>) -> Result<String> + Send + 'static) -> Result<Receiver<Result<String>>> {
+    fn start(
+        &self,
+        request: impl FnOnce(Call<'_>) -> Result<String> + Send + 'static,
+    ) -> Result<Receiver<Result<String>>> {
         self.check_process()?;
         let ((send, receive), stop) = (mpsc::sync_channel(1), self.stop.clone());
         let work = move || drop(send.send(request(Call::new(&stop))));

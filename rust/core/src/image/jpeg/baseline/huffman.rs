@@ -133,7 +133,7 @@ pub fn read_block(
 ) -> Option<()> {
     let (mut set, steps) = (pair.setter(side), &*ac_table.steps);
     bits.refill()?;
-    *dc = dc.wrapping_add(dc_table.read(bits)?.1);
+    *dc = dc.checked_add(dc_table.read(bits)?.1)?;
     set(0, *dc);
     let mut at = 0;
     loop {

@@ -56,16 +56,23 @@ impl BlockPair {
     }
 }
 
-/// Writes 8 rows of 16 samples.
+/// Writes 8 rows of 16 samples. `None` for coefficients that no encoder makes, which may overflow 16 bits.
 #[target_feature(enable = "avx2")]
-pub fn transform(pair: &BlockPair, quantisers: &[i16; 64], out: &mut [u8], stride: usize) {
+pub fn transform(pair: &BlockPair, quantisers: &[i16; 64], out: &mut [u8], stride: usize) -> Option<()> {
     let (coefficients, quantisers) = (pair.0.as_chunks::<16>().0, quantisers.as_chunks::<8>().0);
     let mut rows = [_mm256_setzero_si256(); 8];
+    let mut excess = _mm256_setzero_si256();
     for y in 0..8 {
-        rows[y] = _mm256_mullo_epi16(cast(coefficients[y]), _mm256_broadcastsi128_si256(cast(quantisers[y])));
+        let (row, steps) = (cast(coefficients[y]), _mm256_broadcastsi128_si256(cast(quantisers[y])));
+        rows[y] = _mm256_mullo_epi16(row, steps);
+        let beyond = _mm256_xor_si256(_mm256_mulhi_epi16(row, steps), _mm256_srai_epi16::<15>(rows[y]));
+        excess = _mm256_or_si256(excess, beyond);
     }
     // The cosines have 13 fractional bits, the first pass keeps 2, and the two passes together scale by 8.
     let columns = transpose(pass::<11>(rows, 0));
+    for column in columns {
+        excess = _mm256_or_si256(excess, _mm256_srli_epi16::<13>(_mm256_abs_epi16(column)));
+    }
     let rows = transpose(pass::<18>(columns, 128));
     for y in 0..4 {
         let two_rows = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi16(rows[2 * y], rows[2 * y + 1]));
@@ -73,6 +80,7 @@ pub fn transform(pair: &BlockPair, quantisers: &[i16; 64], out: &mut [u8], strid
         out[2 * y * stride..][..16].copy_from_slice(upper);
         out[(2 * y + 1) * stride..][..16].copy_from_slice(lower);
     }
+    (_mm256_testz_si256(excess, excess) == 1).then_some(())
 }
 
 /// The one-dimensional transform of each lane of eight vectors, shifted right and then offset.

@@ -147,7 +147,7 @@ fn read_scan(
                 }
             }
             if mcu_rows.contains(&mcu_row) && columns.contains(&column) {
-                transform(layout, pairs, mcu_row, column, planes);
+                transform(layout, pairs, mcu_row, column, planes)?;
             }
             pairs.iter_mut().for_each(BlockPair::clear);
         }
@@ -172,14 +172,15 @@ fn blocks(layout: &Layout) -> SmallVec<[Block; 12]> {
 }
 
 #[target_feature(enable = "avx2,bmi2")]
-fn transform(layout: &Layout, pairs: &[BlockPair], mcu_row: usize, column: usize, planes: &mut [Plane]) {
+fn transform(layout: &Layout, pairs: &[BlockPair], mcu_row: usize, column: usize, planes: &mut [Plane]) -> Option<()> {
     let mut pairs = pairs.iter();
     for (component, plane) in layout.components.iter().zip(planes) {
         for y in mcu_row * component.down..(mcu_row + 1) * component.down {
             for (x, pair) in (column * component.across..(column + 1) * component.across).zip(&mut pairs) {
                 let out = &mut plane.data[8 * y * plane.stride + 16 * x..];
-                idct::transform(pair, &component.quantisers, out, plane.stride);
+                idct::transform(pair, &component.quantisers, out, plane.stride)?;
             }
         }
     }
+    Some(())
 }

@@ -45,7 +45,11 @@ fn authenticate<C: 'static>(provider: &Arc<dyn CredentialProvider<Credential = C
     })
 }
 
-fn build(settings: &Settings, signed: bool, region: Option<&str>) -> object_store::Result<(Box<dyn Protocol>, Authenticate)> {
+fn build(
+    settings: &Settings,
+    signed: bool,
+    region: Option<&str>,
+) -> object_store::Result<(Box<dyn Protocol>, Authenticate)> {
     // The three builders have the same methods, and no trait.
     macro_rules! configured {
         ($builder:expr) => {{
@@ -150,7 +154,9 @@ impl Bucket {
         };
         match answer.map_err(|error| self.failure(&error)) {
             // An earlier try, whose reply was lost, may have done it.
-            Err(failure) if failure.kind == ErrorKind::NotFound && matches!(change, Change::Delete) => Ok(String::new()),
+            Err(failure) if failure.kind == ErrorKind::NotFound && matches!(change, Change::Delete) => {
+                Ok(String::new())
+            }
             answer => answer,
         }
     }

@@ -61,7 +61,9 @@ impl Session {
 
     fn bucket(&self) -> Outcome<Arc<Bucket>> {
         let mut held = lock(&self.bucket);
-        let bucket = held.clone().map_or_else(|| Bucket::new(&self.settings, self.settings.access == Access::Signed, None), Ok)?;
+        let bucket = held
+            .clone()
+            .map_or_else(|| Bucket::new(&self.settings, self.settings.access == Access::Signed, None), Ok)?;
         Ok(Arc::clone(held.insert(bucket)))
     }
 
@@ -99,7 +101,9 @@ impl Session {
                 lease.give_back();
                 Err(failure)
             }
-            Err(failure) if !has_answered && failure.again == Again::Yes && failure.text.starts_with("cannot connect") => {
+            Err(failure)
+                if !has_answered && failure.again == Again::Yes && failure.text.starts_with("cannot connect") =>
+            {
                 Err(Failure { again: Again::Hardly, ..failure })
             }
             Err(failure) => Err(failure),
