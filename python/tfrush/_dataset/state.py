@@ -1,4 +1,4 @@
-"""The resume state, version 1. `docs/formats.md` specifies it."""
+"""The resume state, version 1. `docs/architecture.md` specifies it."""
 
 from __future__ import annotations
 

@@ -10,12 +10,9 @@ from typing import Any
 from .._extras import needs
 
 with needs("tf"):
-    import tensorflow
+    import tensorflow as tf
     from tensorflow.python.data.ops import debug_mode, iterator_ops, structured_function
     from tensorflow.python.data.util import nest, structure
-
-#: For the other modules, so that a missing TensorFlow names the extra.
-tf = tensorflow
 
 # The versions whose private names and graphs are known.
 OLDEST, NEWEST = (2, 16), (2, 22)

@@ -1,4 +1,4 @@
-//! The index file, version 1. `docs/formats.md` specifies it.
+//! The index file, version 1. `docs/architecture.md` specifies it.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
