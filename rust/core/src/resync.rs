@@ -57,7 +57,7 @@ impl Resync {
                 digest.update(payload);
                 summed += payload.len();
                 if boundary.is_some() && crc::mask(digest.finalize() as u32) == u32::from_le_bytes(*stored) {
-                    if consumed > 0 || reached != 2 * HEADER || may_declare_eight(bytes) {
+                    if consumed > 0 || reached != 2 * HEADER || vouches_for_eight(bytes) {
                         break reached;
                     }
                     // A nested header also is 8 bytes and their checksum, so this end will do only if no other does.
@@ -81,10 +81,10 @@ impl Resync {
     }
 }
 
-/// Whether either field of the damaged header at the start of `bytes` is that of a payload of 8 bytes.
-fn may_declare_eight(bytes: &[u8]) -> bool {
-    let length = 8u64.to_le_bytes();
-    bytes[..8] == length || bytes[8..HEADER] == crc::masked(&length).to_le_bytes()
+/// Whether the damaged header at the start of `bytes` has the checksum of a length of 8. Its length is no evidence:
+/// one flipped bit turns 264 into 8.
+fn vouches_for_eight(bytes: &[u8]) -> bool {
+    bytes[8..HEADER] == crc::masked(&8u64.to_le_bytes()).to_le_bytes()
 }
 
 /// The size of a record whose header declares `declared` bytes, but whose payload is damaged or cut.
