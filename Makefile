@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 FUZZ_SECONDS ?= 600
-export UV_NATIVE_TLS := true
+export UV_SYSTEM_CERTS := true
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: test lint develop demo bench peers fuzz test-install
@@ -12,7 +12,7 @@ export PYO3_PYTHON := $(BIN)/python
 	$*/bin/pip install --quiet --disable-pip-version-check uv
 
 .venv/has-%: pyproject.toml | .venv/bin/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --group $*
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --group $*
 	touch $@
 
 .PRECIOUS: %/bin/uv .venv/has-%
@@ -23,7 +23,7 @@ develop: .venv/has-test
 lint: develop
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/src/lib.rs fuzz/targets/*.rs benches/jpeg_decoders/src/lib.rs
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --profile quick --workspace --all-targets --locked -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -32,7 +32,7 @@ def test_a_download_goes_on_from_where_it_stopped(s3, proxy, folder):
     payloads = [os.urandom(1000) for _ in range(1000)]
     url = s3.put(f"{folder}/a", content := framed(payloads))
     proxy.fault = lambda _, __, headers: "cut" if len(proxy.requests) < 8 and headers["range"] != "bytes=0-11" else None
-    assert list(tfrush.records(url, storage_options=proxy.options)) == payloads
+    assert list(iter(tfrush.records(url, storage_options=proxy.options))) == payloads
     assert len(proxy.requests) >= 8 and sum(proxy.sizes) < len(content) + 100
 
 

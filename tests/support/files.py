@@ -116,8 +116,9 @@ def run(code, *arguments, timeout=120, names=True):
     """Runs `code` in a new process, which has this module's `names`, and returns what it printed."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     prelude = f"import sys; sys.path.insert(0, {root!r})\n" + names * "from tests.support.files import *\n"
-    # A hang then shows where it is.
-    prelude += f"import faulthandler; faulthandler.dump_traceback_later({timeout - 1}, exit=True)\n"
+    # A hang then shows where it is. `dump_traceback_later` would itself hang the exit of a forked child.
+    prelude += "import faulthandler, signal; faulthandler.register(signal.SIGALRM, chain=True)\n"
+    prelude += f"signal.alarm({timeout - 1})\n"
     with tempfile.TemporaryDirectory() as folder:
         # AutoGraph needs the source.
         (script := Path(folder, "script.py")).write_text(prelude + textwrap.dedent(code))

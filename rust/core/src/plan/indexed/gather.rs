@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::files::{Files, Handle};
 use crate::error::{Error, Result};
@@ -23,8 +24,23 @@ const PREFETCH_DISTANCE: usize = 8;
 pub(super) struct Shared {
     pub files: Files,
     pub route: Arc<dyn Route>,
-    pub mean_bytes: usize,
     pub dense: bool,
+    mean_bytes: usize,
+    /// The mean of the latest gather. Records that are stored together may all be far larger than the rest.
+    recent_bytes: AtomicUsize,
+}
+
+impl Shared {
+    pub fn new(files: Files, route: Arc<dyn Route>, dense: bool) -> Self {
+        let records = files.catalog.records();
+        let mean_bytes = (files.catalog.bytes(&(0..records)) / records.max(1)).max(1) as usize;
+        Self { files, route, dense, mean_bytes, recent_bytes: AtomicUsize::new(0) }
+    }
+
+    /// The size to expect of the next records.
+    pub fn record_bytes(&self) -> usize {
+        self.mean_bytes.max(self.recent_bytes.load(Ordering::Relaxed))
+    }
 }
 
 /// Neighbouring records of one file in memory, not yet verified.
@@ -101,7 +117,7 @@ impl Gather {
     }
 
     pub fn bytes(&self) -> usize {
-        self.len() * self.shared.mean_bytes
+        self.len() * self.shared.record_bytes()
     }
 
     pub fn run(self) -> Vec<Piece> {
@@ -112,6 +128,8 @@ impl Gather {
         let mut found = Found { records, faults: Vec::new() };
         let wanted = self.find_loaded(&picks, &mut found);
         self.read(wanted, &picks, &mut found);
+        let bytes: usize = found.records.spans.iter().map(|span| span.len as usize).sum();
+        self.shared.recent_bytes.store(bytes / picks.len().max(1), Ordering::Relaxed);
         self.verify(&picks, &mut found);
 
         let padding = self.rows.start >= route.share().real_rows;

@@ -53,10 +53,9 @@ impl Indexed {
 
     /// A few of a route's rows, which are not worth a load.
     pub fn some(env: &Arc<Env>, catalog: Arc<Catalog>, route: Arc<dyn Route>, rows: Range<u64>, dense: bool) -> Self {
-        let mean_bytes = (catalog.bytes(&(0..catalog.records())) / catalog.records().max(1)).max(1) as usize;
         let no_loads: Loads = Box::new(std::iter::empty());
         Self {
-            shared: Arc::new(Shared { files: Files::new(env, catalog), route, mean_bytes, dense }),
+            shared: Arc::new(Shared::new(Files::new(env, catalog), route, dense)),
             rows,
             dropped: 0..0,
             loads: no_loads.peekable(),
@@ -115,7 +114,7 @@ impl Plan for Indexed {
             return Step::Wait;
         }
         let real_rows = Some(self.shared.route.share().real_rows).filter(|real| *real > row).unwrap_or(u64::MAX);
-        let len = most.min((CHUNK_BYTES / (self.shared.mean_bytes + 64)).max(1)) as u64;
+        let len = most.min((CHUNK_BYTES / (self.shared.record_bytes() + 64)).max(1)) as u64;
         self.rows.start = (row + len).min(self.rows.end).min(next_load).min(real_rows);
         Step::Run(self.gather(row..self.rows.start))
     }
