@@ -22,7 +22,10 @@ def test_shuffle(race, workload, name, shuffle):
     shuffled = in_order.replace(shuffle=shuffle)
     assert len(shuffled) == len(in_order)
     contenders = {shuffle: passes(shuffled, load.records), "file order": passes(in_order, load.records)}
-    race(contenders, [(shuffle, "file order", 0.7)], rounds=5)
+    if shuffle == "global":
+        contenders["mapped"] = passes(shuffled.replace(mmap=True), load.records)
+    ratios = [(label, "file order", 0.7 if label == shuffle else None) for label in contenders if label != "file order"]
+    race(contenders, ratios, rounds=5)
 
 
 def test_global_shuffle_of_small_records(race, workload, tuned):

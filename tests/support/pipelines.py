@@ -162,6 +162,10 @@ def with_variable(ds):
     return ds.map(lambda record: parser(price=FLOAT)(record)["price"] * scale).batch(8)
 
 
+def with_large_row(features):
+    return features["tokens"], tf.one_hot(features["label"], 20_000)
+
+
 def with_python(record):
     return tf.numpy_function(np.cumsum, [parser(vector=Fixed([6], tf.float32))(record)["vector"]], tf.float32)
 
@@ -245,7 +249,8 @@ BATCHED = {
 # Rust parses, and TensorFlow goes on with single records.
 PARSED = {
     "unbatched": lambda ds: ds.map(table_row),
-    "unbatched_lists": lambda ds: ds.map(parser(tokens=VarLen(tf.int64), weight=Ragged(tf.float32))),
+    "unbatched_lists": lambda ds: ds.map(parser(tokens=padded_list, weight=Ragged(tf.float32))),
+    "large_rows": lambda ds: ds.map(parser(tokens=VarLen(tf.int64), label=INT)).map(with_large_row),
     "photo": lambda ds: ds.map(photo).shuffle(20, seed=5).batch(8),
     "any_photo": lambda ds: ds.map(any_photo, num_parallel_calls=2).batch(8),
     "sized_image": lambda ds: ds.map(sized_image).batch(8),
@@ -254,7 +259,6 @@ PARSED = {
     "logarithm": lambda ds: ds.map(table_row).map(lambda f: tf.math.log1p(tf.abs(f["vector"]))).skip(5).batch(8),
     "detection": lambda ds: ds.map(detection).padded_batch(8),
     "fixed_padding": lambda ds: ds.map(parser(tokens=padded_list)).padded_batch(8, {"tokens": [10]}),
-    "sparse_feature": lambda ds: ds.map(parser(entries=sparse_feature)).batch(8),
     "partitions": lambda ds: ds.map(parser(boxes=in_pairs)).batch(8),
     "table": with_table,
     "variable": with_variable,
@@ -273,6 +277,8 @@ PARSED = {
 READ = {
     "records": lambda ds: ds,
     "batches_of_records": lambda ds: ds.skip(3).batch(16),
+    "unbatched_sparse": lambda ds: ds.map(parser(tokens=VarLen(tf.int64), weight=Ragged(tf.float32))),
+    "sparse_feature": lambda ds: ds.map(parser(entries=sparse_feature)).batch(8),
     "sequence_example": lambda ds: ds.map(sequence).batch(8),
     "record_kept": lambda ds: ds.map(lambda record: (record, table_row(record))).batch(8),
     "ignore_errors": lambda ds: ds.ignore_errors().map(table_row).batch(8),

@@ -17,6 +17,8 @@ from .tensors import Dense, Lists
 _ORDERS = ("repeat", "shuffle", "shard", "take", "skip")
 _BATCHES = ("batch", "ragged_batch", "padded_batch")
 _TRANSPARENT = ("prefetch", "with_options")
+# From about this size on, what native parsing saves on a record outweighs the ops that rebuild a sparse tensor for it.
+_LARGE_ROW = 64 << 10
 
 
 @dataclass
@@ -156,6 +158,9 @@ def _map_then_batch(files: Files, steps: Sequence[Step], last: int, whole: bool,
             raise Unsupported("its results have no fixed shape")
         notes[batch] = "it may fail on, or has to pad, results whose shapes depend on the record"
         parsing.batch = None
+    is_sparse = any(isinstance(spec, tf.SparseTensorSpec) for spec in private.flatten(maps[-1].reference.element_spec))
+    if is_sparse and not parsing.batch and parsing.row_bytes < _LARGE_ROW:
+        raise Unsupported("making a sparse tensor for each record would take longer than parsing the record does")
     if whole:
         notes.pop(maps[-1], None)
     for step in maps[:-1]:

@@ -7,6 +7,9 @@ use crate::example::{Flaw, Keys, Map, entries};
 use crate::memory::Bytes;
 use crate::simd::prefetch_start;
 
+/// How many records ahead memory is asked for. After a shuffle they lie far apart.
+pub(super) const AHEAD: usize = 8;
+
 /// A Feature or FeatureList, or `None` where the record lacks the key.
 pub(super) type Cell<'a> = Option<&'a [u8]>;
 
@@ -67,8 +70,6 @@ fn scan<'a>(
     cells: &mut [Cell<'a>],
     stride: usize,
 ) -> Result<(), (usize, Flaw)> {
-    // After a shuffle the records lie far apart.
-    const AHEAD: usize = 8;
     records.iter().take(AHEAD).for_each(|record| prefetch_start(record));
     for (row, record) in records.iter().enumerate() {
         records.get(row + AHEAD).inspect(|later| prefetch_start(later));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cells::{Items, Table};
+use super::cells::{AHEAD, Items, Table};
 use super::census::{Census, Tally};
 use super::fault::{self, Cause, Fault};
 use super::layouts::Workspace;
@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::example::Map;
 use crate::memory::{Buffer, Pool};
 use crate::records::Rows;
+use crate::simd::prefetch_start;
 
 /// Rows that are scanned together: few enough that they and their cells are in cache for the second pass.
 const TILE: usize = 60;
@@ -62,12 +63,14 @@ impl Decoder {
         }
         let (mut table, mut records) = (Table::default(), Vec::new());
         for first in (0..rows.len()).step_by(TILE) {
+            let end = rows.len().min(first + TILE);
             records.clear();
-            records.extend(rows.payloads(first..rows.len().min(first + TILE)));
+            records.extend(rows.payloads(first..end));
             let place = |at: usize| (rows, first + at);
             let identity = |at: usize| identity(*seed, place(at));
             lowest_fault(records.len(), |len| {
                 table.scan(&phase.wanted, &records[..len]).map_err(|fault| (fault, None))?;
+                rows.payloads(end..rows.len().min(end + AHEAD)).for_each(prefetch_start);
                 self.tally.filled.observe(census, phase, &table, &records[..len], &place);
                 for ((placed, out), size) in phase.columns.iter().zip(&mut *outs).zip(schema.row_bytes()) {
                     let Reading::Feature(layout) = &placed.column.reading else { continue };

@@ -30,6 +30,11 @@ use assemble::Assembler;
 use dealer::{Dealer, Job};
 use queue::Output;
 
+/// A busy worker lets the consumer sleep this long, since waking it for each small batch costs more than making one.
+const LEAST_SLEEP: Duration = Duration::from_micros(500);
+/// The consumer then looks for itself after this long, in case the workers have gone on to slow tasks.
+const FIRST_LOOK: Duration = Duration::from_millis(3);
+
 #[derive(Clone, Copy)]
 pub(crate) struct Batching {
     pub size: usize,
@@ -67,7 +72,8 @@ struct State {
     dealer: Dealer,
     jobs_running: usize,
     idle_workers: usize,
-    consumer_waits: bool,
+    /// Since when the consumer has waited, while it does.
+    waited_for: Option<Instant>,
     panic: Option<Error>,
     stats: Stats,
 }
@@ -147,7 +153,7 @@ impl Control {
     }
 
     fn wake(&self, state: &State) {
-        if state.consumer_waits && state.dealer.has_output() {
+        if state.waited_for.is_some() && state.dealer.has_output() {
             self.output_added.notify_one();
         }
     }
@@ -161,7 +167,9 @@ impl Control {
             self.wake(&state);
             return (state, false);
         };
-        let (wake_consumer, wake_worker) = (state.consumer_waits && state.dealer.has_output(), state.idle_workers > 0);
+        let (start, wake_worker) = (Instant::now(), state.idle_workers > 0);
+        let is_due = |since| wake_worker || start - since >= LEAST_SLEEP;
+        let wake_consumer = state.waited_for.is_some_and(is_due) && state.dealer.has_output();
         drop(state);
         if wake_consumer {
             self.output_added.notify_one();
@@ -169,7 +177,6 @@ impl Control {
         if wake_worker {
             self.work_added.notify_one();
         }
-        let start = Instant::now();
         let (fetched, finished) = match work {
             Work::Fetch(task) => {
                 task();
@@ -211,7 +218,7 @@ impl Pipeline {
             dealer: Dealer::new(context, batching, env),
             jobs_running: 0,
             idle_workers: 0,
-            consumer_waits: false,
+            waited_for: None,
             panic: None,
             stats: Stats::default(),
         };
@@ -249,7 +256,7 @@ impl Pipeline {
             let cure = "its threads stayed in the parent process: call iter() on the Dataset again in this one";
             return Err(Error::Runtime(format!("this iterator was started before a fork, and {cure}")));
         }
-        let (mut state, before) = (lock(&control.state), out.len());
+        let (mut state, before, mut since) = (lock(&control.state), out.len(), None);
         loop {
             if control.env.stop.is_set() {
                 return state.panic.take().map_or(Ok(()), Err);
@@ -267,16 +274,16 @@ impl Pipeline {
                 state = control.work_once(state, assembler).0;
                 continue;
             }
-            let start = Instant::now();
-            state.consumer_waits = true;
-            let waited = control.output_added.wait_timeout_while(state, WAIT_SLICE, |state| {
-                !state.dealer.has_output() && !control.env.stop.is_set()
-            });
+            let (start, slice) = (Instant::now(), if since.is_none() { FIRST_LOOK } else { WAIT_SLICE });
+            state.waited_for = Some(*since.get_or_insert(start));
+            let waited = control
+                .output_added
+                .wait_timeout_while(state, slice, |state| !state.dealer.has_output() && !control.env.stop.is_set());
             let timeout;
             (state, timeout) = waited.unwrap_or_else(PoisonError::into_inner);
-            state.consumer_waits = false;
+            state.waited_for = None;
             state.stats.waiting += start.elapsed();
-            if timeout.timed_out() {
+            if timeout.timed_out() && slice == WAIT_SLICE {
                 drop(state);
                 if interrupt() {
                     return Err(Error::Interrupted);

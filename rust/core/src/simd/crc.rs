@@ -14,7 +14,7 @@ pub(crate) fn mask(crc: u32) -> u32 {
     crc.rotate_right(15).wrapping_add(0xA282_EAD8)
 }
 
-#[inline]
+#[inline(always)]
 fn crc32c(data: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
     if data.len() <= SHORT && is_x86_feature_detected!("sse4.2") {

@@ -149,6 +149,13 @@ impl OpenFile {
         if let Backing::Local(file) = &self.backing { Some(file) } else { None }
     }
 
+    /// Says that it will be read from start to end.
+    pub fn expect_sequential(&self) {
+        if let Some(file) = self.local().filter(|_| self.stamp.size >= SAMPLED_FROM) {
+            file.expect_sequential();
+        }
+    }
+
     /// Fills `out` from a range within the file's size.
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
         self.stop.check()?;

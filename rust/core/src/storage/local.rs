@@ -44,6 +44,10 @@ impl LocalFile {
         Ok(stamp_of(&self.file.metadata()?))
     }
 
+    pub fn expect_sequential(&self) {
+        system::expect_sequential(&self.file);
+    }
+
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
         self.file.read_exact_at(out, offset)
     }

@@ -46,6 +46,16 @@ pub(super) fn read_cached(file: &File, out: &mut [u8], offset: u64) -> Option<bo
     Some(false)
 }
 
+/// Makes the kernel read further ahead. It is only a hint.
+#[cfg(target_os = "linux")]
+pub(super) fn expect_sequential(file: &File) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_SEQUENTIAL) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn expect_sequential(_: &File) {}
+
 #[cfg(not(target_os = "linux"))]
 pub(super) fn read_cached(_: &File, _: &mut [u8], _: u64) -> Option<bool> {
     None

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::files::{Files, Handle};
+use super::loads::Held;
 use crate::error::{Error, Result};
 use crate::frame::{self, Damage, HEADER, OVERHEAD, Verify};
 use crate::memory::Bytes;
-use crate::order::{Cumulative, Pick, Route};
+use crate::order::{Pick, Route};
 use crate::plan::{Fault, Piece};
 use crate::records::{Origin, Records, Rows, Span};
 use crate::simd::prefetch_start;
@@ -43,55 +44,6 @@ impl Shared {
     }
 }
 
-/// Neighbouring records of one file in memory, not yet verified.
-pub(super) struct Loaded {
-    pub records: Range<u64>,
-    extent: Range<u64>,
-    store: Arc<Bytes>,
-    /// The file offset of the store's first byte.
-    base: u64,
-}
-
-impl Loaded {
-    pub fn fetch(files: &Files, records: Range<u64>) -> Option<Self> {
-        let (file, first) = files.catalog.locate(records.start);
-        let handle = files.open(file).ok()?;
-        let extent = handle.index.extent(first..first + (records.end - records.start))?;
-        if let Some(map) = &handle.map {
-            map.populate(extent.start as usize..extent.end as usize);
-            return Some(Self { records, extent, store: Arc::clone(map), base: 0 });
-        }
-        let mut buffer = files.env.pool.take((extent.end - extent.start) as usize).ok()?;
-        handle.read(&mut [(extent.start, &mut buffer)]).ok()?;
-        Some(Self { records, base: extent.start, extent, store: Bytes::filled(buffer) })
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.extent.end - self.extent.start
-    }
-}
-
-/// The loads that are in memory.
-pub(super) struct Held {
-    loads: Vec<Arc<Loaded>>,
-    /// The records before the first load, and then those from each load's start to the next one's.
-    parts: Cumulative,
-}
-
-impl Held {
-    pub fn new(mut loads: Vec<Arc<Loaded>>, records: u64) -> Self {
-        loads.sort_by_key(|loaded| loaded.records.start);
-        let (edges, mut last) = (loads.iter().map(|loaded| loaded.records.start).chain([records]), 0);
-        Self { parts: Cumulative::new(edges.map(|edge| edge - std::mem::replace(&mut last, edge))), loads }
-    }
-
-    #[inline]
-    fn find(&self, record: u64) -> Option<(usize, &Loaded)> {
-        let at = self.parts.locate(record).0.checked_sub(1)?;
-        Some((at, &*self.loads[at])).filter(|(_, loaded)| record < loaded.records.end)
-    }
-}
-
 pub(crate) struct Gather {
     pub(super) shared: Arc<Shared>,
     pub(super) held: Arc<Held>,
@@ -108,6 +60,8 @@ struct Wanted {
 /// The rows' records as they are found. Until they are verified, spans include the framing.
 struct Found {
     records: Records,
+    /// The rows that have yet to be verified.
+    unverified: Vec<usize>,
     faults: Vec<(usize, Fault)>,
 }
 
@@ -125,7 +79,7 @@ impl Gather {
         let mut picks = Vec::with_capacity(self.len());
         route.picks(&route.share().positions(self.rows.clone()), &mut picks);
         let records = Records { stores: Vec::new(), spans: vec![Span::default(); picks.len()] };
-        let mut found = Found { records, faults: Vec::new() };
+        let mut found = Found { records, unverified: Vec::new(), faults: Vec::new() };
         let wanted = self.find_loaded(&picks, &mut found);
         self.read(wanted, &picks, &mut found);
         let bytes: usize = found.records.spans.iter().map(|span| span.len as usize).sum();
@@ -150,12 +104,10 @@ impl Gather {
     /// Places the records that are in memory, and returns the others.
     fn find_loaded(&self, picks: &[Pick], found: &mut Found) -> Vec<Wanted> {
         let catalog = &self.shared.files.catalog;
-        let places: Vec<_> = picks.iter().map(|pick| catalog.locate(pick.record)).collect();
-        let (mut wanted, mut stores) = (Vec::new(), vec![None; self.held.loads.len()]);
+        let places = picks.iter().map(|pick| catalog.locate(pick.record));
+        let places: Vec<_> = places.inspect(|&(file, record)| catalog.files[file].1.prefetch(record)).collect();
+        let (mut wanted, mut stores) = (Vec::new(), vec![None; self.held.len()]);
         for (row, (pick, &(file, record))) in picks.iter().zip(&places).enumerate() {
-            if let Some(&(file, record)) = places.get(row + 4 * PREFETCH_DISTANCE) {
-                catalog.files[file].1.prefetch(record);
-            }
             let (data, index) = &catalog.files[file];
             let Some(extent) = index.extent(record..record + 1) else {
                 found.faults.push((row, Fault::new(Error::changed(&data.path), None)));
@@ -167,7 +119,9 @@ impl Gather {
                 None => wanted.push(Wanted { file, extent: extent.start..extent.start + u64::from(len), row }),
                 Some((at, loaded)) => {
                     let store = *stores[at].get_or_insert_with(|| found.add_store(&loaded.store));
-                    found.records.spans[row] = Span { store, len, start: (extent.start - loaded.base) as usize };
+                    let framed = Span { store, len, start: (extent.start - loaded.base) as usize };
+                    found.records.spans[row] = if loaded.all_intact { payload(framed) } else { framed };
+                    found.unverified.extend((!loaded.all_intact).then_some(row));
                 }
             }
         }
@@ -253,8 +207,9 @@ impl Gather {
         for (row, _) in &found.faults {
             spans[*row] = Span::default();
         }
-        for row in 0..spans.len() {
-            if let Some(ahead) = spans.get(row + PREFETCH_DISTANCE).filter(|span| span.len > 0) {
+        for (at, &row) in found.unverified.iter().enumerate() {
+            let ahead = found.unverified.get(at + PREFETCH_DISTANCE).map(|row| &spans[*row]);
+            if let Some(ahead) = ahead.filter(|span| span.len > 0) {
                 prefetch_start(stores[ahead.store as usize].get(ahead.range()));
             }
             let span = &mut spans[row];
@@ -262,9 +217,7 @@ impl Gather {
                 continue;
             }
             match frame::first(stores[span.store as usize].get(span.range()), Verify::Everything) {
-                Ok(len) if len + OVERHEAD == span.len as usize => {
-                    (span.start, span.len) = (span.start + HEADER, len as u32);
-                }
+                Ok(len) if len + OVERHEAD == span.len as usize => *span = payload(*span),
                 outcome => found.faults.push((row, self.fault(picks[row].record, outcome))),
             }
         }
@@ -285,6 +238,10 @@ impl Gather {
     }
 }
 
+fn payload(framed: Span) -> Span {
+    Span { start: framed.start + HEADER, len: framed.len - OVERHEAD as u32, ..framed }
+}
+
 impl Found {
     fn add_store(&mut self, store: &Arc<Bytes>) -> u32 {
         self.records.stores.push(Arc::clone(store));
@@ -293,6 +250,7 @@ impl Found {
 
     fn place(&mut self, wanted: &Wanted, store: u32, start: usize) {
         self.records.spans[wanted.row] = Span { store, len: (wanted.extent.end - wanted.extent.start) as u32, start };
+        self.unverified.push(wanted.row);
     }
 
     fn lose<'a>(&mut self, wanted: impl IntoIterator<Item = &'a Wanted>, fault: &Fault) {

@@ -5,6 +5,7 @@
 
 mod files;
 mod gather;
+mod loads;
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
@@ -18,7 +19,11 @@ use crate::index::Catalog;
 use crate::order::{BLOCK_BYTES, Load, Loads, Route};
 use crate::sync::{Promise, Task};
 use files::Files;
-use gather::{Held, Loaded, Shared};
+use gather::Shared;
+use loads::{Held, Loaded};
+
+/// The index entries of this many scattered rows stay in cache from when they are asked for until they are used.
+const MOST_GATHERED: usize = 1024;
 
 pub(crate) struct Indexed {
     shared: Arc<Shared>,
@@ -114,7 +119,7 @@ impl Plan for Indexed {
             return Step::Wait;
         }
         let real_rows = Some(self.shared.route.share().real_rows).filter(|real| *real > row).unwrap_or(u64::MAX);
-        let len = most.min((CHUNK_BYTES / (self.shared.record_bytes() + 64)).max(1)) as u64;
+        let len = most.min((CHUNK_BYTES / self.shared.record_bytes()).clamp(1, MOST_GATHERED)) as u64;
         self.rows.start = (row + len).min(self.rows.end).min(next_load).min(real_rows);
         Step::Run(self.gather(row..self.rows.start))
     }

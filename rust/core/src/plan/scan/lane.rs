@@ -78,6 +78,7 @@ impl Slot {
 fn open(mode: &Arc<Mode>, data: &Arc<DataFile>, sizes: Sizes) -> Result<Opened> {
     let file = Arc::new(data.open(&mode.env.stop)?);
     let compression = file.seekable.then(|| file.compression()).transpose()?;
+    file.expect_sequential();
     let index = compression.filter(|_| mode.index);
     let index = index.map(|compression| IndexWriter::new(&file, compression, mode.env.shelf.clone())).transpose()?;
     let state = if compression != Some(Compression::None) {

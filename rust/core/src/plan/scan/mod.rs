@@ -16,7 +16,7 @@ pub(crate) use indexing::build_indexes;
 use super::{Env, Piece, Plan, Run, Step};
 use crate::frame::Verify;
 use crate::order::Pick;
-use crate::storage::DataFile;
+use crate::storage::{DataFile, open_file_limit};
 use crate::sync::Task;
 use chunk::Sizes;
 pub(crate) use lane::check_count;
@@ -30,6 +30,7 @@ pub(crate) struct Scan {
     /// How many of the files have had a lane.
     started: usize,
     lanes: VecDeque<Lane>,
+    most_lanes: usize,
     sizes: Sizes,
     /// The next row.
     next: Pick,
@@ -60,7 +61,9 @@ impl Scan {
 
     fn with_mode(mode: Mode, files: Arc<[Arc<DataFile>]>, epoch: u64) -> Self {
         let (lanes, sizes, next) = (VecDeque::new(), Sizes::default(), Pick { record: 0, epoch });
-        Self { mode: Arc::new(mode), files, counts: None, started: 0, lanes, sizes, next, ended: false }
+        // Leaves most of the process's file descriptors to others.
+        let most_lanes = (open_file_limit() / 8).max(2).min(4 * mode.env.depth());
+        Self { mode: Arc::new(mode), files, counts: None, started: 0, lanes, most_lanes, sizes, next, ended: false }
     }
 }
 
@@ -122,7 +125,7 @@ impl Plan for Scan {
         }
         let room =
             within_budget && chunks < env.depth() && (streams == 0 || hungry && streams < env.threads + env.requests);
-        if !(self.lanes.is_empty() || room && self.lanes.len() < 4 * env.depth() && self.lanes.len() < most_lanes()) {
+        if !(self.lanes.is_empty() || room && self.lanes.len() < self.most_lanes) {
             return None;
         }
         let (lane, task) = Lane::open(&self.mode, self.files.get(self.started)?, self.started, &self.sizes);
@@ -130,9 +133,4 @@ impl Plan for Scan {
         self.lanes.push_back(lane);
         Some(task)
     }
-}
-
-/// Leaves most of the process's file descriptors to others.
-fn most_lanes() -> usize {
-    (crate::storage::open_file_limit() / 8).max(2)
 }
