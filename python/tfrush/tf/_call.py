@@ -99,7 +99,9 @@ def _end_calls() -> None:
 
 
 def _register() -> bool:
-    libraries = glob.glob(os.path.join(glob.escape(tf.sysconfig.get_lib()), "libtensorflow_framework*"))
+    # In TensorFlow 2.16 only the second has the string functions. A search in it goes on in the first.
+    folder, names = glob.escape(tf.sysconfig.get_lib()), ("libtensorflow_framework*", "libtensorflow_cc*")
+    libraries = [path for name in names for path in glob.glob(os.path.join(folder, name))]
     return any(native.register_op(library, _dispatch) for library in libraries)
 
 
