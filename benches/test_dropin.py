@@ -23,4 +23,4 @@ def test_pipeline(race, files, name):
         "tfrush": at_most(ours.repeat(), 1, 0.2, after=2),
         "tf.data": at_most(theirs.repeat(), 1, 0.2, after=2),
     }
-    race(contenders, [("tfrush", "tf.data", 0.9)], unit="elements/s")
+    race(contenders, [("tfrush", "tf.data", 0.9)], unit="elements/s", rounds=7)

@@ -34,5 +34,9 @@ def test_export(race, workload, tuned, scratch, index_cache, name):
         sums[label] = {key: (column.shape, int(column.view("i4").sum())) for key, column in columns.items()}
         return load.records / elapsed
 
-    race({label: lambda label=label: rate(label) for label in readers}, [("to_numpy", "tf.data", TARGETS[name])], rounds=5)
+    race(
+        {label: lambda label=label: rate(label) for label in readers},
+        [("to_numpy", "tf.data", TARGETS[name])],
+        rounds=5,
+    )
     assert sums["to_numpy"] == sums["export"] == sums["tf.data"]

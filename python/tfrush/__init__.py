@@ -4,18 +4,20 @@
 """
 
 import importlib as _importlib
-from types import ModuleType as _ModuleType
+import typing as _typing
 
 from ._arrays import RaggedArray, SparseArray
 from ._dataset import Dataset, count, mix, read, records
 from ._errors import CorruptRecordError, Error, ParseError
-from ._export import export, load, to_numpy
-from ._infer import infer
 from ._native import __version__
 from ._parse import parse, parse_sequence
 from ._specs import CenterCrop, Fixed, Image, Padded, Ragged, RandomCrop, Raw, Steps, Tensor
-from ._tfds import tfds
-from ._write import Writer, write
+
+if _typing.TYPE_CHECKING:
+    from ._export import export, load, to_numpy
+    from ._infer import infer
+    from ._tfds import tfds
+    from ._write import Writer, write
 
 __all__ = [
     "CenterCrop", "CorruptRecordError", "Dataset", "Error", "Fixed", "Image", "Padded", "ParseError", "Ragged",
@@ -23,8 +25,20 @@ __all__ = [
     "infer", "load", "mix", "parse", "parse_sequence", "read", "records", "tfds", "to_numpy", "write",
 ]  # fmt: skip
 
+# Reading needs none of these, and they would more than double the time that the import takes.
+_HOMES = {
+    "export": "_export", "load": "_export", "to_numpy": "_export", "infer": "_infer", "tfds": "_tfds",
+    "Writer": "_write", "write": "_write",
+}  # fmt: skip
 
-def __getattr__(name: str) -> _ModuleType:
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _HOMES:
+        return globals().setdefault(name, getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name))
     if name in ("jax", "keras", "ray", "tf", "torch"):
         return _importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -142,7 +142,8 @@ def test_credentials_come_from_the_environment_or_a_profile(s3, proxy, folder, m
     url = s3.put(f"{folder}/a", framed([b"x"]))
     monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
     (tmp_path / ".aws").mkdir()
-    (tmp_path / ".aws/credentials").write_text(f"[mine]\naws_access_key_id={KEY}\naws_secret_access_key = {SECRET}\n")
+    profile = f"\ufeff[mine]\r\nAWS_ACCESS_KEY_ID={KEY}\r\naws_secret_access_key = {SECRET}\r\n"
+    (tmp_path / ".aws/credentials").write_bytes(profile.encode() + "# privé".encode("latin-1"))
     for variables in ({"AWS_PROFILE": "mine"}, {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}):
         with monkeypatch.context() as patch:
             for name, value in variables.items():

@@ -158,12 +158,14 @@ fn from_profile(profile: &str) -> Option<Values> {
     for (variable, usual) in [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")] {
         let path = env::var_os(variable).map(PathBuf::from).or_else(|| in_home(usual));
         let mut inside = false;
-        for line in path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default().lines() {
+        let bytes = path.and_then(|path| fs::read(path).ok()).unwrap_or_default();
+        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
             if let Some((section, _)) = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']')) {
                 inside = section.trim().trim_start_matches("profile ").trim() == profile;
                 values = values.or(inside.then(Values::new));
             } else if let (true, Some(values), Some((name, value))) = (inside, &mut values, line.split_once('=')) {
-                let name = match name.trim() {
+                let name = name.trim().to_ascii_lowercase();
+                let name = match name.as_str() {
                     "region" => "aws_default_region",
                     "endpoint_url" => "aws_endpoint",
                     name @ ("aws_access_key_id" | "aws_secret_access_key" | "aws_session_token") => name,
