@@ -48,6 +48,13 @@ def test_a_tutorials_pipeline(files, name, no_handover):
     assert (batch == "native") == (name in pipelines.BATCHED), how
 
 
+def test_it_can_be_patched_in_for_tensorflows_class(files, monkeypatch):
+    expected = outcomes(pipelines.PIPELINES["mnist"](tf.data.TFRecordDataset(files)), 20)
+    monkeypatch.setattr(tf.data, "TFRecordDataset", TFRecordDataset)
+    dataset = pipelines.PIPELINES["mnist"](tf.data.TFRecordDataset(files))
+    assert outcomes(dataset, 20) == expected and "in Rust" in explain(dataset)
+
+
 @pytest.fixture
 def no_handover(monkeypatch):
     """Ordinary records must not be left to TensorFlow's parser, which would hide any fault of ours."""

@@ -20,6 +20,9 @@ OLDEST, NEWEST = (2, 16), (2, 22)
 # These copy a dataset's graph to other processes, or rewrite it to give each worker its own files.
 _GRAPH_READERS = ("tensorflow.python.distribute.input_", "tensorflow.python.data.experimental.ops.data_service_ops")
 
+# Kept, since a script may put tfrush's class in its place.
+TFRecordDataset = tf.data.TFRecordDataset
+
 flatten = nest.flatten
 flat_specs = structure.get_flat_tensor_specs
 to_tensors = structure.to_tensor_list

@@ -304,7 +304,7 @@ class TFRecordDataset(Dataset):
         name: str | None = None,
     ) -> None:
         arguments = (compression_type, buffer_size, num_parallel_reads)
-        reader = tf.data.TFRecordDataset(filenames, *arguments, name=name)
+        reader = private.TFRecordDataset(filenames, *arguments, name=name)
         super().__init__(reader, functools.partial(find_files, reader, *arguments))
 
 
