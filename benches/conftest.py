@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from benches.timing import plain_read
+from benches.workloads import WORKLOADS
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 
 @pytest.fixture(scope="session")
 def workload():
     """`workload(name)` gives its `Workload` and its files, which are written on first use and warm in the cache."""
-    from benches.timing import plain_read
-    from benches.workloads import WORKLOADS, files
+    from benches.tf_data import files
 
     def prepare(name):
         paths = files(Path(os.environ.get("TFRUSH_BENCH_DATA", Path(__file__).parents[1] / ".bench-data")), name)
@@ -27,7 +29,7 @@ def workload():
 @pytest.fixture(scope="session")
 def tuned(workload):
     """`tuned(name)` gives the fastest of the tuned tf.data pipelines."""
-    from benches.timing import fastest_tuned
+    from benches.tf_data import fastest_tuned
 
     return functools.cache(lambda name: fastest_tuned(*workload(name)))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tfrush
-from benches.timing import features_of, seconds
+from benches.timing import seconds
 
 #: How many times as fast as TensorFlow `to_numpy` is to be.
 TARGETS = {"boards": 3, "vectors": 10, "clicks": 10}
@@ -21,8 +21,8 @@ def test_export(race, workload, tuned, scratch, index_cache, name):
         return {key: np.concatenate([batch[key] for batch in batches]) for key in load.spec}
 
     readers = {
-        "to_numpy": lambda: tfrush.to_numpy(paths, features_of(load)),
-        "export": lambda: tfrush.load(tfrush.export(paths, scratch / "out", features_of(load))),
+        "to_numpy": lambda: tfrush.to_numpy(paths, load.features),
+        "export": lambda: tfrush.load(tfrush.export(paths, scratch / "out", load.features)),
         "tf.data": concatenated,
     }
 

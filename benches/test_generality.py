@@ -11,8 +11,9 @@ import tensorflow as tf
 
 import tfrush
 import tfrush.tf
-from benches.timing import at_most, dataset, fastest_tuned, features_of, passes, plain_read, seconds
-from benches.workloads import Workload, fixed
+from benches.tf_data import fastest_tuned
+from benches.timing import at_most, dataset, passes, plain_read, seconds
+from benches.workloads import Workload
 from tests.support.files import run
 
 
@@ -54,7 +55,7 @@ def test_number_of_files(race, workload, scratch, name):
 def test_three_features_of_forty(race, workload):
     load, paths = workload("clicks")
     every = dataset(load, paths)
-    few = every.replace(features=dict([*load.spec.items()][::14]))
+    few = every.replace(features=dict([*load.features.items()][::14]))
     assert_same(few, every)
     race({"3": passes(few, load.records), "40": passes(every, load.records)}, [("3", "40", 1)])
 
@@ -69,7 +70,7 @@ def beside_tuned(race, load, paths):
 def test_short_strings(race, scratch):
     rng, keys = np.random.default_rng(0), [f"word{number}" for number in range(8)]
     columns = {key: [b"%x" % number for number in rng.integers(1 << 32, size=256_000)] for key in keys}
-    load = Workload(256_000, 0, 1024, None, dict.fromkeys(keys, fixed([], tf.string)))
+    load = Workload(256_000, 0, 1024, None, dict.fromkeys(keys, ("string", [])))
     paths = tfrush.write(scratch / "a", columns, shards=8)
     assert next(iter(dataset(load, paths)))[keys[3]].tolist() == columns[keys[3]][:1024]
     beside_tuned(race, load, paths)
@@ -80,14 +81,6 @@ def test_short_strings(race, scratch):
 def test_small_batches(race, workload, name, batch):
     load, paths = workload(name)
     beside_tuned(race, dataclasses.replace(load, batch=batch), paths)
-
-
-@pytest.mark.parametrize("name", ["boards", "boards_gzip", "pixels", "vectors", "clicks", "tokens", "photos"])
-def test_threads(race, workload, name):
-    load, paths = workload(name)
-    counts = sorted({1, 2, os.cpu_count()})
-    contenders = {f"threads={count}": passes(dataset(load, paths, threads=count), load.records) for count in counts}
-    race(contenders, [(f"threads={count}", "threads=1", {2: 1.7, 16: 8}.get(count)) for count in counts[1:]])
 
 
 def test_cold_cache(race, workload):
@@ -113,7 +106,7 @@ def test_cold_cache(race, workload):
 
 def test_first_batch(race, workload):
     def first(load, paths):
-        return lambda: 1000 * seconds(lambda: next(iter(tfrush.read(paths, features_of(load), batch_size=load.batch))))
+        return lambda: 1000 * seconds(lambda: next(iter(dataset(load, paths))))
 
     race({name: first(*workload(name)) for name in ("boards", "boards_gzip", "clicks", "photos")}, unit="ms")
 

@@ -15,7 +15,7 @@ RECORDS = 16_384
 def test_clicks(race, workload, scratch):
     load, paths = workload("clicks")
     paths = tfrush.write(scratch / "part", [next(iter(tfrush.records(paths, batch_size=RECORDS)))], shards=8)
-    specs, tables = {key: tfrush.Fixed(spec.dtype.name) for key, spec in load.spec.items()}, {}
+    specs, tables = load.features, {}
     with local_ray(os.cpu_count()) as ray:
         readers = {"tfrush": lambda paths: tfrush.ray.read(paths, specs), "Ray": ray.data.read_tfrecords}
 

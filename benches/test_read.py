@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 import tfrush.tf
+from benches.tf_data import tutorial_pipeline
 from benches.timing import at_most, dataset, passes, plain_read, seconds
-from benches.workloads import tutorial_pipeline
 
 #: Over tuned tf.data as numpy and as tf.data, and with one name replaced over the tutorial's pipeline.
 TARGETS = {
@@ -70,8 +70,7 @@ def test_peer(race, workload, peer):
     jobs = {}
     for name in TARGETS:
         load, paths = workload(name)
-        spec = {key: (each.dtype.name, getattr(each, "shape", None)) for key, each in load.spec.items()}
-        jobs[name] = {"paths": paths, "spec": spec, "batch": load.batch, "raw": load.raw, "jpeg": load.jpeg}
+        jobs[name] = {"paths": paths, "spec": load.spec, "batch": load.batch, "raw": load.raw, "jpeg": load.jpeg}
         jobs[name]["gzip"] = bool(load.compression)
     command = [python, Path(__file__).with_name("peers.py"), peer]
     done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, check=False)

@@ -11,8 +11,9 @@ import pytest
 import tensorflow as tf
 
 import tfrush
+from benches.tf_data import serialize
 from benches.timing import seconds
-from benches.workloads import WORKLOADS, serialize
+from benches.workloads import WORKLOADS
 
 #: How many times as fast as TensorFlow. Boards may instead be at the disk's limit.
 TARGETS = {"vectors": 50, "clicks": 50, "tokens": 50, "boards": 5, "boards_gzip": None}
@@ -22,16 +23,16 @@ def as_columns(load, rows):
     """All the workload's records, as arrays."""
     picks = np.arange(load.records) % len(rows)
     columns = {}
-    for key, spec in load.spec.items():
+    for key, (stored, stored_shape) in load.spec.items():
         values = [row[key] for row in rows]
         if key in load.raw:
             dtype, shape = load.raw[key]
             columns[key] = np.frombuffer(b"".join(values), dtype).reshape(-1, *shape)[picks]
-        elif isinstance(spec, tf.io.RaggedFeature):
+        elif stored_shape is None:
             cycled = [values[pick] for pick in picks]
             columns[key] = tfrush.RaggedArray(np.concatenate(cycled), np.cumsum([0, *map(len, cycled)]))
         else:
-            columns[key] = np.array(values, spec.dtype.as_numpy_dtype)[picks]
+            columns[key] = np.array(values, stored)[picks]
     return columns
 
 

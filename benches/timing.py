@@ -5,17 +5,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import tfrush
-from benches.workloads import tuned_pipelines
-
-
-def features_of(load):
-    """The workload's specs, as a user would give them."""
-    features = load.spec | {key: tfrush.Raw(*layout) for key, layout in load.raw.items()}
-    return features | ({load.jpeg: tfrush.Image((224, 224))} if load.jpeg else {})
 
 
 def dataset(load, paths, **options):
-    return tfrush.read(paths, features_of(load), **{"batch_size": load.batch, **options})
+    return tfrush.read(paths, load.features, **{"batch_size": load.batch, **options})
 
 
 def seconds(work):
@@ -51,13 +44,6 @@ def at_most(batches, batch_size, most=1.5, after=0):
         return count * batch_size / (time.perf_counter() - start)
 
     return rate
-
-
-def fastest_tuned(load, paths, most=1.0):
-    """The two leaders are timed twice."""
-    timed = [(at_most(each, load.batch, most)(), each) for _, each in tuned_pipelines(load, paths)]
-    leaders = sorted(timed, key=lambda pair: -pair[0])[:2]
-    return max(leaders, key=lambda pair: max(pair[0], at_most(pair[1], load.batch, most)()))[1]
 
 
 def plain_read(paths, threads=None):
