@@ -35,10 +35,12 @@ def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
         ticket = _ask(passes.begin, paths, tf.int64)
         if parsing is None:
             return _records(lowering, passes, ticket)
-        unfinished = tf.data.Dataset.from_tensors(ticket).filter(
-            _plain(lambda t: _ask(passes.is_unfinished, t, tf.bool))
+        # As an element, the dataset costs nothing until it is needed. In a function, each pass would compile it.
+        remainder = (
+            tf.data.Dataset.from_tensors((ticket, _handed_over(lowering, parsing, passes, ticket)))
+            .filter(_plain(lambda ticket, _: _ask(passes.is_unfinished, ticket, tf.bool)))
+            .flat_map(_plain(lambda _, records: records))
         )
-        remainder = unfinished.flat_map(_plain(lambda ticket: _handed_over(lowering, parsing, passes, ticket)))
         return private.retyped(_parsed(parsing, passes, ticket), remainder.element_spec).concatenate(remainder)
 
     files = lowering.files

@@ -58,7 +58,9 @@ class Passes:
         self._columns = {names[column]: column for column in parsing.front.read}
         if parsing.batch and parsing.batch.numbers:
             self._batch = batch_size, _ = parsing.batch.numbers
-            self.group = self._rows // batch_size if self._rows >= 4 * batch_size else None
+            # Taking a group apart copies its lists, whose numbers may have grown from one byte to eight.
+            rows = self._rows // max((column.dtype.size for column in parsing.front.read if column.is_list), default=1)
+            self.group = rows // batch_size if rows >= 4 * batch_size else None
             self._rows = batch_size * (self.group or 1)
         else:
             self._rows = max(1, min(self._rows, 4 * _CALL_BYTES // max(parsing.row_bytes, 1)))
