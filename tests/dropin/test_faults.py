@@ -86,6 +86,11 @@ FAULTY = {
     "shuffled": lambda cls, files: cls(files).shuffle(8, seed=1).map(get_id).batch(4),
     "before_the_fault": lambda cls, files: cls(files).map(get_id).take(13).batch(4),
     "passed_over": lambda cls, files: cls(files).shard(2, 0).map(get_id).batch(4),
+    "per_record": lambda cls, files: cls(files).map(lambda record: tf.as_string(get_id(record)["id"])).batch(4),
+    "per_record_in_a_later_map": lambda cls, files: (
+        cls(files).map(get_id).map(lambda f: (f, tf.as_string(f["id"]))).repeat(2)
+    ),
+    "start_of_an_endless_one": lambda cls, files: cls(files).repeat().take(20).map(get_id),
     "skipped_unusual_record": lambda cls, files: cls(files[2:4]).map(get_id).skip(9).batch(4),
 }
 
@@ -95,6 +100,30 @@ def test_faults_come_in_tensorflows_places(files, name):
     ours, theirs = (FAULTY[name](cls, files) for cls in CLASSES)
     assert "ParseExampleV2" in explain(ours)
     assert outcomes(ours) == outcomes(theirs)
+
+
+def fails_on_7(record):
+    text = tf.as_string(get_id(record)["id"])
+    return tf.strings.to_number(tf.strings.regex_replace(text, "^7$", "seven"))
+
+
+COUNTED = {
+    "take": lambda ds, parse: ds.map(parse).take(20),
+    "take_of_endless": lambda ds, parse: ds.repeat().map(parse).take(20),
+    "take_first": lambda ds, parse: ds.repeat().take(20).map(parse),
+    "take_then_filter": lambda ds, parse: ds.map(parse).take(20).filter(lambda _: True),
+    "skip": lambda ds, parse: ds.map(parse).skip(20),
+    "shard": lambda ds, parse: ds.map(parse).shard(3, 1),
+    "batch_after_repeat": lambda ds, parse: ds.map(parse).repeat(2).batch(5),
+    "take_of_batches": lambda ds, _: ds.batch(4).take(5).map(batch_parser(id=INT)),
+}
+
+
+@pytest.mark.parametrize("parse", [get_id, fails_on_7], ids=["in_rust", "per_record"])
+@pytest.mark.parametrize("name", COUNTED)
+def test_ignored_errors_are_counted_as_in_tensorflow(files, name, parse):
+    ours, theirs = (outcomes(COUNTED[name](cls(files), parse).ignore_errors()) for cls in CLASSES)
+    assert ours == theirs != []
 
 
 def test_a_record_that_is_dropped_after_the_map_still_fails(files):

@@ -2,6 +2,7 @@
 
     names of the files -> for each iterator:  native columns -> rest of the map functions
                                               then, after a handover:  native records -> the map functions as traced
+                       -> what remains per record, if it has a boundary
                        -> the steps that were not lowered
 
 Up to the last line, elements are flat tuples of tensors, as TensorFlow itself stores them.
@@ -46,9 +47,12 @@ def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
     files = lowering.files
     dataset = files.names.batch(len(files.paths)).flat_map(_plain(one_pass))
     lowered = [step for step in steps[: lowering.end] if step not in lowering.deferred]
+    dataset = _with_cardinality(dataset, [step for step in lowered if step.name != "prefetch"])
+    if parsing and parsing.boundary:
+        # Out here, TensorFlow can fuse it with a `batch` that follows, as it would have fused the user's function.
+        dataset = _finished(parsing, dataset, lambda *tensors: dict(zip(parsing.boundary, tensors, strict=True)))
     if lowered:
         dataset = private.retyped(dataset, lowered[-1].reference.element_spec)
-    dataset = _with_cardinality(dataset, [step for step in lowered if step.name != "prefetch"])
     for step in (*lowering.deferred, *steps[lowering.end :]):
         dataset = step.again(dataset)
     return dataset
@@ -69,7 +73,10 @@ def _with_cardinality(dataset: Any, steps: Sequence[Step]) -> Any:
         model = _cardinality(model, step.name, *step.numbers or ())
     if model == _UNKNOWN:
         return dataset
-    return dataset.repeat() if model == _INFINITE else dataset.repeat().take(model)
+    if model == _INFINITE:
+        return dataset.repeat()
+    # The second part is empty, and counts as endless. Repeating the first would start it again after an error.
+    return dataset.concatenate(dataset.take(0).repeat()).take(model)
 
 
 _INFINITE, _UNKNOWN = tf.data.INFINITE_CARDINALITY, tf.data.UNKNOWN_CARDINALITY
@@ -128,8 +135,25 @@ def _handed_over(lowering: Lowering, parsing: Parsing, passes: Passes, ticket: A
     dataset = _records(lowering, passes, ticket)
     if parsing.batch and not parsing.stages:
         return _mapped(parsing.batch.again(dataset), parsing.maps)
+    if parsing.boundary:
+        return _up_to_boundary(parsing, _mapped(dataset, parsing.maps[:-1]))
     dataset = _mapped(dataset, parsing.maps)
     return parsing.batch.again(dataset) if parsing.batch else dataset
+
+
+def _up_to_boundary(parsing: Parsing, dataset: Any) -> Any:
+    """The part of the last map function that Rust would have run."""
+    given = parsing.program.results[-2] if parsing.stages else [parsing.program.argument]
+
+    def front(*element: Any) -> tuple[Any, ...]:
+        tensors = private.to_tensors(dataset.element_spec, element[0])
+        copier = Copier(dict(zip(given, tensors, strict=True)))
+        for node in parsing.front.nodes:
+            if node.stage == parsing.stages:
+                copier.copy(node)
+        return tuple(map(copier.tensor, parsing.boundary))
+
+    return private.retyped(dataset, (dataset.element_spec,)).map(_plain(front))
 
 
 def _parsed(parsing: Parsing, passes: Passes, ticket: Any) -> Any:
@@ -216,28 +240,43 @@ def _each_batch(parsing: Parsing, batches: Any) -> Any:
 
 def _each_record(parsing: Parsing, batches: Any) -> Any:
     """Runs what it can once a batch, and the remainder on each record."""
-    wanted = [value for node in parsing.copied for value in node.inputs] + parsing.program.results[-1]
+    if parsing.boundary:
+
+        def boundary(rows: Any, *tensors: Any) -> tuple[Any, ...]:
+            batch = parsing.run(tensors, rows)
+            return tuple(batch[value].tensor for value in parsing.boundary)
+
+        return batches.map(_plain(boundary)).unbatch()
     places: dict[Value, tuple[int, Any]] = {}
 
     def batched(rows: Any, *tensors: Any) -> tuple[Any, ...]:
         batch = parsing.run(tensors, rows)
         sent: dict[Any, tuple[int, Any]] = {}
-        for value in filter(batch.__contains__, wanted):
+        for value in filter(batch.__contains__, parsing.wanted):
             found = batch[value]
             whole = found.ragged() if isinstance(found, Lists) else found.tensor
             place, _ = sent.setdefault(found.tensor.ref(), (len(sent), whole))
             places[value] = place, found.view if isinstance(found, Lists) else None
         return tuple(whole for _, whole in sent.values()) or (tf.range(rows),)
 
-    def finish(*tensors: Any) -> tuple[Any, ...]:
-        fed = {value: tf.identity(of_record(view or "values", tensors[at])) for value, (at, view) in places.items()}
-        for value, tensor in fed.items():
-            tensor.set_shape(value.shape)
-        return _copied(parsing, fed)
+    def values(*tensors: Any) -> dict[Value, Any]:
+        return {value: of_record(view or "values", tensors[at]) for value, (at, view) in places.items()}
 
     records = batches.map(_plain(batched)).unbatch()
     as_sent = [places.get(value) for value in parsing.program.results[-1]]
     if not parsing.copied and as_sent == [(at, None) for at in range(len(records.element_spec))]:
         return records
+    return _finished(parsing, records, values)
+
+
+def _finished(parsing: Parsing, records: Any, values: Callable[..., dict[Value, Any]]) -> Any:
+    """Runs the copied nodes on each record, from the `values` of its tensors."""
+
+    def finish(*tensors: Any) -> tuple[Any, ...]:
+        fed = {value: tf.identity(tensor) for value, tensor in values(*tensors).items()}
+        for value, tensor in fed.items():
+            tensor.set_shape(value.shape)
+        return _copied(parsing, fed)
+
     parallel = parallel_calls(parsing)
     return records.map(_plain(finish), parallel, deterministic=True if parallel else None)

@@ -32,6 +32,7 @@ class _Built:
     dataset: Any
     lines: list[tuple[str, str, str]] = field(default_factory=list)
     is_lowered: bool = False
+    moves_a_count: bool = False
 
 
 class Dataset(private.Facade):
@@ -91,24 +92,27 @@ class Dataset(private.Facade):
             lowering = lower(self._files(), self._steps)
             dataset = assembly.build(lowering, self._steps)
         lines = [(str(step), *describe(lowering, step, at)) for at, step in enumerate(self._steps)]
-        return _Built(dataset, [("TFRecordDataset", "native", ""), *lines], True)
+        return _Built(dataset, [("TFRecordDataset", "native", ""), *lines], True, lowering.moves_a_count)
 
     def _then(self, step: Step, *, seals: bool = False) -> Dataset:
         result = Dataset(step.reference, self._files, (*self._steps, step))
-        if step.name == "ignore_errors" and self._may_fail_within_a_batch():
-            result._built = result._fallback("how much an error costs before a batch depends on TensorFlow's optimiser")
-            result._is_sealed = True
+        if step.name == "ignore_errors" and (reason := self._why_errors_differ()):
+            result._built, result._is_sealed = result._fallback(reason), True
         elif seals or self._is_sealed:
             built, result._is_sealed = self._build(), True
             line = (str(step), "TensorFlow", "tfrush has no form of it" if seals else "")
             dataset = step.again(built.dataset) if built.is_lowered else step.reference
-            result._built = _Built(dataset, [*built.lines, line], built.is_lowered)
+            result._built = _Built(dataset, [*built.lines, line], built.is_lowered, built.moves_a_count)
         return result
 
-    def _may_fail_within_a_batch(self) -> bool:
-        """Whether TensorFlow batches the results of a function that it would have fused with the batching."""
-        places = [(step.name, line[1]) for step, line in zip(self._steps, self._build().lines[1:], strict=True)]
-        return any(first == "map" and second == ("batch", "TensorFlow") for (first, _), second in pairwise(places))
+    def _why_errors_differ(self) -> str | None:
+        """Why the elements that follow an error might not be TensorFlow's."""
+        built = self._build()
+        places = [(step.name, line[1]) for step, line in zip(self._steps, built.lines[1:], strict=True)]
+        places = [(name, place) for name, place in places if place != "native" or name == "map" or "batch" in name]
+        if any(first == "map" and second == ("batch", "TensorFlow") for (first, _), second in pairwise(places)):
+            return "how much an error costs before a batch depends on TensorFlow's optimiser"
+        return "what take, skip and shard count depends on which elements fail" if built.moves_a_count else None
 
     def _call(self, name: str, known: tuple[int, ...] | None, /, *args: Any, **kwargs: Any) -> Dataset:
         def again(dataset: Any) -> Any:

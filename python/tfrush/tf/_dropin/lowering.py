@@ -15,6 +15,7 @@ from .steps import Files, Step
 from .tensors import Dense, Lists
 
 _ORDERS = ("repeat", "shuffle", "shard", "take", "skip")
+_COUNTS = ("shard", "take", "skip")
 _BATCHES = ("batch", "ragged_batch", "padded_batch")
 _TRANSPARENT = ("prefetch", "with_options")
 # From about this size on, what native parsing saves on a record outweighs the ops that rebuild a sparse tensor for it.
@@ -29,6 +30,7 @@ class Parsing:
         stages: How many of them run once a batch by the rules of `batching`. A further one is copied as it is.
         batch: The step whose batches the native reader makes.
         row_bytes: The size of one record's results, as far as their shapes tell.
+        boundary: The values from which the copied nodes go on, if they run per record and these are plain tensors.
     """
 
     maps: list[Step]
@@ -37,11 +39,18 @@ class Parsing:
     stages: int
     batch: Step | None
     row_bytes: int = 0
+    boundary: list[Value] = field(default_factory=list)
 
     @property
     def copied(self) -> list[Node]:
         """The nodes that TensorFlow runs as they were traced."""
         return [node for node in self.program.nodes if node.stage == self.stages and node not in self.front.nodes]
+
+    @property
+    def wanted(self) -> list[Value]:
+        """What the copied nodes and the results read."""
+        inputs = [value for node in self.copied for value in node.inputs]
+        return list(dict.fromkeys(inputs + self.program.results[-1]))
 
     def run(self, tensors: Sequence[Any], rows: Any) -> dict[Value, Dense | Lists]:
         """All values that are known for a batch, from the tensors of the columns that are read."""
@@ -70,6 +79,12 @@ class Lowering:
     parsing: Parsing | None = None
     deferred: list[Step] = field(default_factory=list)
     notes: dict[Step, str] = field(default_factory=dict)
+
+    @property
+    def moves_a_count(self) -> bool:
+        """Whether a step that counts has changed places with a map. TensorFlow does not count elements that fail."""
+        moved = [step for step, maps_before in self.order if maps_before] + self.deferred
+        return any(step.name in _COUNTS for step in moved)
 
 
 def column_specs(columns: Sequence[Column]) -> list[Any]:
@@ -139,7 +154,7 @@ def _map_then_batch(files: Files, steps: Sequence[Step], last: int, whole: bool,
     maps = [step for step in steps[: last + 1] if step.name == "map"]
     functions = [private.map_function(step.reference) for step in maps]
     # TensorFlow maps even the records that it then drops, and may fail on them. Only the front can be asked if it does.
-    movable = {"repeat", "take"} | ({"skip", "shard"} if whole else set())
+    movable = {"repeat", *_COUNTS} if whole else {"repeat"}
     movable |= {"shuffle"} if may_reorder(functions[-1]) else set()
     end = _skip(steps, last + 1, [step for step in steps if step.name in movable and _orders(files, step, notes)])
     at = _next(steps, end, _BATCHES) if whole else None
@@ -161,8 +176,11 @@ def _map_then_batch(files: Files, steps: Sequence[Step], last: int, whole: bool,
     is_sparse = any(isinstance(spec, tf.SparseTensorSpec) for spec in private.flatten(maps[-1].reference.element_spec))
     if is_sparse and not parsing.batch and parsing.row_bytes < _LARGE_ROW:
         raise Unsupported("making a sparse tensor for each record would take longer than parsing the record does")
+    boundary = [value for value in parsing.wanted if value in values]
     if whole:
         notes.pop(maps[-1], None)
+    elif all(isinstance(values[value], Dense) for value in boundary):
+        parsing.boundary = boundary
     for step in maps[:-1]:
         notes.pop(step, None)
     if at is not None and parsing.batch:
