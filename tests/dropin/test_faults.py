@@ -115,6 +115,7 @@ COUNTED = {
     "skip": lambda ds, parse: ds.map(parse).skip(20),
     "shard": lambda ds, parse: ds.map(parse).shard(3, 1),
     "batch_after_repeat": lambda ds, parse: ds.map(parse).repeat(2).batch(5),
+    "batch_after_prefetch": lambda ds, parse: ds.map(parse).prefetch(2).batch(5),
     "take_of_batches": lambda ds, _: ds.batch(4).take(5).map(batch_parser(id=INT)),
 }
 

@@ -109,8 +109,11 @@ class Dataset(private.Facade):
         """Why the elements that follow an error might not be TensorFlow's."""
         built = self._build()
         places = [(step.name, line[1]) for step, line in zip(self._steps, built.lines[1:], strict=True)]
-        places = [(name, place) for name, place in places if place != "native" or name == "map" or "batch" in name]
-        if any(first == "map" and second == ("batch", "TensorFlow") for (first, _), second in pairwise(places)):
+        # The optimiser fuses a map with a batch that follows at once, and then an error costs that whole batch.
+        kept = [(name, place) for name, place in places if place != "native" or name == "map" or "batch" in name]
+        if _maps_before(("batch", "TensorFlow"), kept) or (
+            _maps_before(("batch", "native"), kept) and not _maps_before(("batch", "native"), places)
+        ):
             return "how much an error costs before a batch depends on TensorFlow's optimiser"
         return "what take, skip and shard count depends on which elements fail" if built.moves_a_count else None
 
@@ -269,6 +272,10 @@ class Dataset(private.Facade):
     output_types = property(tf.compat.v1.data.get_output_types)
     output_shapes = property(tf.compat.v1.data.get_output_shapes)
     output_classes = property(tf.compat.v1.data.get_output_classes)
+
+
+def _maps_before(batch: tuple[str, str], places: list[tuple[str, str]]) -> bool:
+    return any(name == "map" and following == batch for (name, _), following in pairwise(places))
 
 
 def _opaque(name: str) -> Callable[..., Dataset]:
