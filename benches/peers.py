@@ -83,14 +83,14 @@ def nvidia_dali_cuda120(job, scratch):
 
 
 def rate(sizes):
-    """The first batch, with all start-up, is not timed."""
+    """Neither the first batch, with all start-up, nor what follows the last is timed."""
     next(sizes)
     start, records = time.perf_counter(), 0
     for size in sizes:
         records += size
-        if time.perf_counter() - start > 2:
+        if (elapsed := time.perf_counter() - start) > 2:
             break
-    return records / (time.perf_counter() - start)
+    return records / elapsed
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -92,7 +93,14 @@ def test_fit(race, workload, tuned, size, filters):
     def fit(batches):
         pairs = batches.take(steps).map(lambda batch: (batch["train_x"], batch["train_y"]))
         model.fit(pairs.take(2), verbose=0, shuffle=False)
-        return lambda: steps * load.batch / seconds(lambda: model.fit(pairs, verbose=0, shuffle=False))
+
+        def rate():
+            times = [time.perf_counter()]
+            clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: times.append(time.perf_counter()))
+            model.fit(pairs, verbose=0, shuffle=False, callbacks=[clock])
+            return steps * load.batch / (times[-1] - times[0])
+
+        return rate
 
     readers = {
         "tfrush": tfrush.tf.dataset(dataset(load, paths)),

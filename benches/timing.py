@@ -32,16 +32,19 @@ def passes(batches, records, least=1.0):
 
 
 def at_most(batches, batch_size, most=1.5, after=0):
-    """Records per second over one pass, or over `most` seconds if that ends first. `after` batches are not timed."""
+    """Records per second over one pass, or over `most` seconds if that ends first. `after` batches are not timed.
+
+    The clock stops at the last batch: freeing a tf.data iterator may wait for its autotuner as long as the pass took.
+    """
 
     def rate():
         start, count = time.perf_counter(), 0
         for count, _ in enumerate(batches, 1 - after):
             if count == 0:
                 start = time.perf_counter()
-            if time.perf_counter() - start > most and count > 0:
+            if (elapsed := time.perf_counter() - start) > most and count > 0:
                 break
-        return count * batch_size / (time.perf_counter() - start)
+        return count * batch_size / elapsed
 
     return rate
 

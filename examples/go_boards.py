@@ -37,8 +37,10 @@ def with_tensorflow(paths):
 
 
 def rate(batches):
-    start = time.perf_counter()
-    return sum(len(batch["train_y"]) for batch in batches) / (time.perf_counter() - start)
+    start, records = time.perf_counter(), 0
+    for batch in batches:
+        records, elapsed = records + len(batch["train_y"]), time.perf_counter() - start
+    return records / elapsed
 
 
 parser = argparse.ArgumentParser(description=__doc__)

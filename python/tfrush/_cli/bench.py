@@ -95,13 +95,15 @@ def _specs(inputs: Inputs, texts: list[str]) -> dict[str, Spec]:
 
 
 def _rate(sizes: Generator[int, None, None], seconds: float) -> float:
-    """Records per second. The clock starts before the reader does, so what it reads ahead is not free."""
-    start, records = time.perf_counter(), 0
+    """Records per second. The clock starts before the reader does, so what it reads ahead is not free.
+
+    It stops at the last batch, since freeing a tf.data iterator may wait for its autotuner as long as the pass took.
+    """
+    start, records, elapsed = time.perf_counter(), 0, seconds
     for size in sizes:
         records += size
-        if time.perf_counter() - start >= seconds:
+        if (elapsed := time.perf_counter() - start) >= seconds:
             break
-    elapsed = time.perf_counter() - start
     # Its threads must not run on beside the next reader.
     sizes.close()
     return records / elapsed
