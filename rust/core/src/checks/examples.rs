@@ -118,6 +118,9 @@ impl Readers {
             let value = plain::look_up(&entries, key).unwrap();
             let features = if self.map == 1 { value } else { plain::merged(&value, 1).unwrap() };
             assert_eq!(Some(values(&batch[0], DTYPES[*kind])), plain_values(&features, *kind));
+            // Enough records for the order of their keys to be learnt.
+            let many = columns::parse(schema, &[record; 8]).unwrap();
+            assert_eq!(values(&many[0], DTYPES[*kind]), vec![values(&batch[0], DTYPES[*kind]); 8].concat());
         }
         for schema in &self.others {
             // What is made of one record stays in proportion to it, or within the stated limit.

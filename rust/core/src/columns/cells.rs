@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::fault::{Cause, Fault};
-use crate::example::{Flaw, Keys, Map, entries};
+use crate::example::{Flaw, Habit, Keys, Map, entries};
 use crate::memory::Bytes;
-use crate::simd::prefetch_start;
+use crate::simd::{prefetch_start, widest};
 
 /// How many records ahead memory is asked for. After a shuffle they lie far apart.
 pub(super) const AHEAD: usize = 8;
+/// For fewer records, learning the order of their keys costs more than it saves.
+const LEARNT_FROM: usize = 8;
 
 /// A Feature or FeatureList, or `None` where the record lacks the key.
 pub(super) type Cell<'a> = Option<&'a [u8]>;
@@ -31,12 +33,15 @@ impl Wanted {
     }
 }
 
-/// The cells of some records, slot by slot.
+/// The cells of some records, slot by slot. One table serves one [`Wanted`].
 #[derive(Default)]
 pub(super) struct Table<'a> {
     cells: Vec<Cell<'a>>,
     stride: usize,
     rows: usize,
+    habit: Option<Habit>,
+    /// Records have broken the habit too often.
+    is_erratic: bool,
 }
 
 impl<'a> Table<'a> {
@@ -48,10 +53,18 @@ impl<'a> Table<'a> {
         self.cells.clear();
         self.cells.resize(wanted.len() * self.stride, None);
         let (features, lists) = self.cells.split_at_mut(wanted.features.len() * self.stride);
-        for (map, keys, cells) in [(Map::Features, &wanted.features, features), (Map::Lists, &wanted.lists, lists)] {
+        let fault = |(at, flaw)| Fault { at, problem: Box::new(Cause::Record(flaw)) };
+        records.iter().take(AHEAD).for_each(|record| prefetch_start(record));
+        let mut followed = 0;
+        if !self.is_erratic && !features.is_empty() && records.len() >= LEARNT_FROM {
+            let habit = self.habit.get_or_insert_with(|| Habit::of(records[0], &wanted.features));
+            followed = follow(records, habit, &wanted.features, features, self.stride).map_err(fault)?;
+            self.is_erratic = followed < records.len();
+        }
+        let maps = [(Map::Features, followed, &wanted.features, features), (Map::Lists, 0, &wanted.lists, lists)];
+        for (map, first, keys, cells) in maps {
             if !cells.is_empty() {
-                scan(records, map, keys, cells, self.stride)
-                    .map_err(|(at, flaw)| Fault { at, problem: Box::new(Cause::Record(flaw)) })?;
+                scan(records, first, map, keys, cells, self.stride).map_err(fault)?;
             }
         }
         Ok(())
@@ -62,16 +75,44 @@ impl<'a> Table<'a> {
     }
 }
 
+/// Scans the records' features for as long as they mostly keep to `habit`, and tells of how many.
+#[inline(never)]
+fn follow<'a>(
+    records: &[&'a [u8]],
+    habit: &Habit,
+    keys: &Keys,
+    cells: &mut [Cell<'a>],
+    stride: usize,
+) -> Result<usize, (usize, Flaw)> {
+    widest(
+        #[inline(always)]
+        || {
+            let mut surprises = 0;
+            for (row, record) in records.iter().enumerate() {
+                records.get(row + AHEAD).inspect(|later| prefetch_start(later));
+                let cells = &mut cells[row..];
+                let visit = |slot, value| cells[slot * stride] = Some(value);
+                surprises += usize::from(!habit.for_each(record, keys, visit).map_err(|flaw| (row, flaw))?);
+                if surprises > 1 + row / 2 {
+                    return Ok(row + 1);
+                }
+            }
+            Ok(records.len())
+        },
+    )
+}
+
+/// Scans the records from `first` on, in whatever order their keys come.
 #[inline(never)]
 fn scan<'a>(
     records: &[&'a [u8]],
+    first: usize,
     map: Map,
     keys: &Keys,
     cells: &mut [Cell<'a>],
     stride: usize,
 ) -> Result<(), (usize, Flaw)> {
-    records.iter().take(AHEAD).for_each(|record| prefetch_start(record));
-    for (row, record) in records.iter().enumerate() {
+    for (row, record) in records.iter().enumerate().skip(first) {
         records.get(row + AHEAD).inspect(|later| prefetch_start(later));
         let cells = &mut cells[row..];
         entries::for_each(record, map, |entry| {

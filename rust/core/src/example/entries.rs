@@ -33,26 +33,34 @@ impl<'a> Entry<'a> {
 pub(crate) fn for_each<'a>(mut record: &'a [u8], map: Map, mut visit: impl FnMut(Entry<'a>)) -> Result<(), Flaw> {
     while !record.is_empty() {
         let mut entries;
-        (entries, record) = match wire::delimited(record, (map as u8) << 3 | 2) {
-            Some(parts) => parts,
-            None => any_map(record, map)?,
-        };
+        (entries, record) = next_map(record, map)?;
         while !entries.is_empty() {
-            let entry;
-            (entry, entries) = match short_entry(entries).or_else(|| usual_entry(entries)) {
-                Some(parts) => parts,
-                None => match any_entry(entries)? {
-                    Some(parts) => parts,
-                    None => break,
-                },
-            };
+            let Some((entry, rest)) = next(entries)? else { break };
             visit(entry);
+            entries = rest;
         }
     }
     Ok(())
 }
 
-/// The first field's entries, which are none if it is not `map`.
+/// The first field's entries, which are none if it is not `map`, and the fields after it.
+#[inline(always)]
+pub(super) fn next_map(record: &[u8], map: Map) -> Result<(&[u8], &[u8]), Flaw> {
+    match wire::delimited(record, (map as u8) << 3 | 2) {
+        Some(parts) => Ok(parts),
+        None => any_map(record, map),
+    }
+}
+
+/// The first entry and those after it; `None` if only unknown fields are left.
+#[inline(always)]
+pub(super) fn next(entries: &[u8]) -> Result<Option<(Entry<'_>, &[u8])>, Flaw> {
+    match short_entry(entries).or_else(|| usual_entry(entries)) {
+        Some(parts) => Ok(Some(parts)),
+        None => any_entry(entries),
+    }
+}
+
 #[inline(never)]
 fn any_map(record: &[u8], map: Map) -> Result<(&[u8], &[u8]), Flaw> {
     let (field, rest) = wire::field(record)?;

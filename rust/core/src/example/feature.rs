@@ -75,7 +75,11 @@ pub(crate) fn only_int(feature: &[u8]) -> Option<i64> {
     }
     // The word ends with the varint, so its last byte alone must lack the top bit.
     let word = match run.len() {
-        1..=4 => u64::from(u32::from_le_bytes(*feature.last_chunk()?)) << 32,
+        1..=4 => {
+            let (word, unused) = (u32::from_le_bytes(*feature.last_chunk()?), 32 - 8 * run.len());
+            let is_whole = ((word ^ 0x0080_8080) & 0x8080_8080) >> unused == 0;
+            return is_whole.then(|| varint::squeeze(u64::from(word >> unused)) as i64);
+        }
         5..=8 => u64::from_le_bytes(*feature.last_chunk()?),
         9 | 10 => return varint::read(run).filter(|(_, len)| *len == run.len()).map(|(value, _)| value as i64),
         _ => return None,

@@ -1,7 +1,7 @@
 //! The wire format of `Example`, `SequenceExample` and `TensorProto`.
 //!
 //! ```text
-//! Example         { 1: map of Feature }                        entries, keys
+//! Example         { 1: map of Feature }                        entries, keys, habit
 //! SequenceExample { 1: map of Feature, 2: map of FeatureList }
 //! FeatureList     { 1: repeated Feature }                      feature
 //! Feature         { 1: BytesList | 2: FloatList | 3: Int64List }
@@ -13,6 +13,7 @@
 mod dtype;
 pub(crate) mod entries;
 pub(crate) mod feature;
+mod habit;
 mod keys;
 mod looks;
 pub(crate) mod tensor;
@@ -21,6 +22,7 @@ pub(crate) mod wire;
 pub use dtype::Dtype;
 pub use entries::Map;
 pub use feature::Kind;
+pub(crate) use habit::Habit;
 pub(crate) use keys::Keys;
 pub use looks::{Looks, Payload};
 
