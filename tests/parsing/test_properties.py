@@ -53,8 +53,10 @@ def any_list(rng, dtype, count):
 
 
 def entries(rng, stored):
+    """Most records keep one order of keys, which the reader learns, and the others break it."""
     keys = list(stored)
-    rng.shuffle(keys)
+    if rng.random() < 0.3:
+        rng.shuffle(keys)
     return b"".join(field(1, field(1, key.encode()) + field(2, stored[key])) for key in keys)
 
 
