@@ -101,7 +101,7 @@ def test_cold_cache(race, workload):
         "tfrush": lambda: cold(lambda: sum(1 for _ in dataset(load, paths))),
         "sequential read": lambda: cold(lambda: plain_read(paths, 1)),
     }
-    race(contenders, [("tfrush", "sequential read", 0.85)])
+    race(contenders, [("tfrush", "sequential read", 0.85)], rounds=9)
 
 
 def test_first_batch(race, workload):

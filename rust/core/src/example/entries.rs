@@ -55,7 +55,11 @@ pub(super) fn next_map(record: &[u8], map: Map) -> Result<(&[u8], &[u8]), Flaw> 
 /// The first entry and those after it; `None` if only unknown fields are left.
 #[inline(always)]
 pub(super) fn next(entries: &[u8]) -> Result<Option<(Entry<'_>, &[u8])>, Flaw> {
-    match short_entry(entries).or_else(|| usual_entry(entries)) {
+    // `or_else` would not be inlined here.
+    if let Some(parts) = short_entry(entries) {
+        return Ok(Some(parts));
+    }
+    match usual_entry(entries) {
         Some(parts) => Ok(Some(parts)),
         None => any_entry(entries),
     }

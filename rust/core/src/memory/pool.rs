@@ -90,19 +90,22 @@ impl Pool {
         drop(spares);
         let map = match spare {
             Some(map) => map,
-            None => Pages::new(fresh(size).ok_or_else(out_of_memory)?, gpu),
+            None => Pages::new(fresh(size, len).ok_or_else(out_of_memory)?, gpu),
         };
         Ok(Buffer { memory: Memory::Pages { map: Some(map), home: Arc::downgrade(&self.0) }, len })
     }
 }
 
-fn fresh(size: usize) -> Option<MmapMut> {
+/// `size` bytes, of which `len` will be used.
+fn fresh(size: usize, len: usize) -> Option<MmapMut> {
     // Unreserved, since a batch_size far beyond the data touches only the rows that exist.
     let map = MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?;
-    #[cfg(target_os = "linux")]
-    if size >= HUGE_PAGE {
+    // A huge page that stayed mostly empty would hold memory that no budget counts.
+    let huge = (len + HUGE_PAGE / 4) / HUGE_PAGE * HUGE_PAGE;
+    if huge > 0 {
         // Only a hint: small pages work too.
-        let _ = map.advise(memmap2::Advice::HugePage);
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, 0, huge);
     }
     Some(map)
 }
