@@ -60,8 +60,8 @@ def no_handover(monkeypatch):
     """Ordinary records must not be left to TensorFlow's parser, which would hide any fault of ours."""
     from tfrush.tf._dropin.passes import Passes
 
-    answers, ask = [], Passes.is_unfinished
-    monkeypatch.setattr(Passes, "is_unfinished", lambda *args: answers.append(ask(*args)) or answers[-1])
+    answers, ask = [], Passes.left_over
+    monkeypatch.setattr(Passes, "left_over", lambda *args: answers.append(ask(*args)) or answers[-1])
     yield
     assert not any(answers)
 

@@ -61,19 +61,27 @@ class Facade(tf.data.Dataset):  # type: ignore[misc]
         return self._reference._trackable_children(*args, **kwargs)
 
 
+def _traced(function: Callable[..., Any], arguments: Any, results: Any = ()) -> Any:
+    """A function of ours for tf.data, which each iterator takes as it is, with no milliseconds of optimising."""
+    # tf.data runs a function with this attribute on one device. Its own rewrites then fail on a result of int32.
+    has_ints = any(spec.dtype == tf.int32 for spec in flat_specs(results))
+    attributes = {} if has_ints else {"experimental_ints_on_device": True}
+    plain = tf.autograph.experimental.do_not_convert(function)
+    return structured_function.StructuredFunctionWrapper(
+        plain, "tfrush", input_structure=arguments, defun_kwargs=attributes
+    )
+
+
 class Generated(tf.data.Dataset):  # type: ignore[misc]
     """Each iterator calls `begin` once, and with its result `element` until that is out of range, and then `end`."""
 
     def __init__(
         self, begin: Callable[[], Any], element: Callable[[Any], Any], end: Callable[[Any], Any], element_spec: Any
     ) -> None:
-        def traced(function: Callable[..., Any], arguments: Any) -> Any:
-            plain = tf.autograph.experimental.do_not_convert(function)
-            return structured_function.StructuredFunctionWrapper(plain, "tfrush", input_structure=arguments)
-
         token = tf.TensorSpec(None, tf.int64)
         self._element_spec = element_spec
-        self._traced = [traced(begin, ()), *(traced(function, token) for function in (lambda same: same, end, element))]
+        self._traced = [_traced(begin, ()), _traced(lambda same: same, token), _traced(end, token)]
+        self._traced.append(_traced(element, token, element_spec))
         *source, pull = (each.function for each in self._traced)
         functions = dict(zip(("init", "next", "finalize"), source, strict=True))
         arguments = {f"{name}_func": function for name, function in functions.items()}
@@ -95,12 +103,15 @@ class Generated(tf.data.Dataset):  # type: ignore[misc]
 
 
 class _Retyped(tf.data.Dataset):  # type: ignore[misc]
-    def __init__(self, source: Any, variant: Any, element_spec: Any) -> None:
-        self._source, self._element_spec = source, element_spec
+    def __init__(self, source: Any, variant: Any, element_spec: Any, traced: Sequence[Any] = ()) -> None:
+        self._source, self._element_spec, self._traced = source, element_spec, list(traced)
         super().__init__(variant)
 
     def _inputs(self) -> list[Any]:
         return [self._source]
+
+    def _functions(self) -> list[Any]:
+        return self._traced
 
     @property
     def element_spec(self) -> Any:
@@ -143,6 +154,20 @@ def in_debug_mode() -> bool:
 def retyped(dataset: Any, element_spec: Any) -> Any:
     """A dataset of flat tensors as one of the elements that they encode."""
     return _Retyped(dataset, dataset._variant_tensor, element_spec)
+
+
+def flat_mapped(dataset: Any, function: Callable[..., Any]) -> Any:
+    """`dataset.flat_map(function)` for a function of ours, which starts faster."""
+    traced = _traced(function, dataset.element_spec)
+    spec = traced.output_structure.element_spec
+    variant = tf.raw_ops.FlatMapDataset(
+        input_dataset=dataset._variant_tensor,
+        other_arguments=traced.function.captured_inputs,
+        f=traced.function,
+        output_types=structure.get_flat_tensor_types(spec),
+        output_shapes=structure.get_flat_tensor_shapes(spec),
+    )
+    return _Retyped(dataset, variant, spec, [traced])
 
 
 def map_function(mapped: Any) -> Any:

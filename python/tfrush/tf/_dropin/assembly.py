@@ -37,15 +37,14 @@ def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
         if parsing is None:
             return _records(lowering, passes, ticket)
         # As an element, the dataset costs nothing until it is needed. In a function, each pass would compile it.
-        remainder = (
-            tf.data.Dataset.from_tensors((ticket, _handed_over(lowering, parsing, passes, ticket)))
-            .filter(_plain(lambda ticket, _: _ask(passes.is_unfinished, ticket, tf.bool)))
-            .flat_map(_plain(lambda _, records: records))
+        remainder = private.flat_mapped(
+            tf.data.Dataset.from_tensors((ticket, _handed_over(lowering, parsing, passes, ticket))),
+            lambda ticket, records: records.take(_ask(passes.left_over, ticket, tf.int64)),
         )
         return private.retyped(_parsed(parsing, passes, ticket), remainder.element_spec).concatenate(remainder)
 
     files = lowering.files
-    dataset = files.names.batch(len(files.paths)).flat_map(_plain(one_pass))
+    dataset = private.flat_mapped(files.names.batch(len(files.paths)), one_pass)
     lowered = [step for step in steps[: lowering.end] if step not in lowering.deferred]
     dataset = _with_cardinality(dataset, [step for step in lowered if step.name != "prefetch"])
     if parsing and parsing.boundary:
@@ -177,10 +176,10 @@ def _parsed(parsing: Parsing, passes: Passes, ticket: Any) -> Any:
 def _batches(parsing: Parsing, passes: Passes, ticket: Any) -> Any:
     """Each batch's number of rows, and the tensors of its columns."""
     columns = parsing.front.read
-    specs = [tf.TensorSpec([], tf.int32), *column_specs(columns)]
+    specs = [tf.TensorSpec([], tf.int64), *column_specs(columns)]
     if not passes.group:
         return feed(passes.columns, tuple(specs), [ticket])
-    grouped = [tf.TensorSpec([None], tf.int32)]
+    grouped = [tf.TensorSpec([None], tf.int64)]
     for column in columns:
         spec, *splits = column_specs([column])
         many = tf.TensorSpec(tf.TensorShape([None]).concatenate(spec.shape), spec.dtype)

@@ -60,7 +60,7 @@ class Parsing:
         for value, (column, view) in self.front.values.items():
             found = columns[column]
             batch[value] = found.seen_as(view) if isinstance(found, Lists) else found
-        batching.run(self.program, self.stages, self.front.nodes, batch, rows)
+        batching.run(self.program, self.stages, self.front.nodes, batch, tf.cast(rows, tf.int32))
         return batch
 
 
@@ -195,7 +195,7 @@ def _trial(parsing: Parsing) -> dict[Value, Dense | Lists]:
     def trace(rows: Any, *tensors: Any) -> None:
         values.update(parsing.run(tensors, rows))
 
-    signature = [tf.TensorSpec([], tf.int32), *column_specs(parsing.front.read)]
+    signature = [tf.TensorSpec([], tf.int64), *column_specs(parsing.front.read)]
     tf.function(trace, input_signature=signature, autograph=False).get_concrete_function()
     dense = [value for value in values.values() if isinstance(value, Dense)]
     sizes = [(value.shape.num_elements() or 0) * value.tensor.dtype.size for value in dense]

@@ -104,11 +104,11 @@ class Passes:
             if start < stop:
                 count = (stop - start) // size_here if self.group else None
                 arrays = (array for column in columns for array in _part(column, start, stop, count))
-                yield (np.full(() if count is None else count, size_here, np.int32), *arrays)
+                yield (np.full(() if count is None else count, size_here, np.int64), *arrays)
 
-    def is_unfinished(self, ticket: list[int]) -> NDArray[np.bool_]:
-        """Whether `columns` has left records over."""
-        return np.array(ticket[0] in self._open)
+    def left_over(self, ticket: list[int]) -> NDArray[np.int64]:
+        """A count for `take`: all if `columns` has left records over, and otherwise none."""
+        return np.array(-1 if ticket[0] in self._open else 0, np.int64)
 
     def records(self, ticket: list[int]) -> Iterator[Arrays]:
         """What `columns` has not delivered: (kind, records, number), or for a fault (kind, [message], error code)."""
