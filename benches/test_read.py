@@ -96,7 +96,9 @@ def test_fit(race, workload, tuned, size, filters):
 
         def rate():
             times = [time.perf_counter()]
-            clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: times.append(time.perf_counter()))
+            clock = keras.callbacks.LambdaCallback(
+                on_train_batch_end=lambda *_, **__: times.append(time.perf_counter())
+            )
             model.fit(pairs, verbose=0, shuffle=False, callbacks=[clock])
             return steps * load.batch / (times[-1] - times[0])
 
