@@ -102,6 +102,16 @@ def test_faults_come_in_tensorflows_places(files, name):
     assert outcomes(ours) == outcomes(theirs)
 
 
+@pytest.mark.parametrize("batch", [(1,), (4,), (7, True), (5000,)], ids=str)
+@pytest.mark.parametrize("before", [0, 3000])
+def test_faults_among_batches_of_records(files, tmp_path, batch, before):
+    first = write(tmp_path / "first", [bytes([number % 256]) * 3000 for number in range(before)])
+    ours, theirs = (cls([first, *files]).skip(2).repeat(2).batch(*batch) for cls in CLASSES)
+    assert explain(ours).splitlines()[-1].endswith("native")
+    expected = outcomes(theirs)
+    assert outcomes(ours) == expected and tf.errors.DataLossError in expected
+
+
 def fails_on_7(record):
     text = tf.as_string(get_id(record)["id"])
     return tf.strings.to_number(tf.strings.regex_replace(text, "^7$", "seven"))

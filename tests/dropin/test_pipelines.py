@@ -45,7 +45,7 @@ def test_a_tutorials_pipeline(files, name, no_handover):
     assert places["TFRecordDataset"] == "native", how
     assert (places.get("map") == "native") == (name not in pipelines.READ), how
     batch = next((place for step, place in places.items() if step.endswith("batch")), None)
-    assert (batch == "native") == (name in pipelines.BATCHED), how
+    assert (batch == "native") == (name in pipelines.BATCHED or name.startswith("batches_of")), how
 
 
 def test_it_can_be_patched_in_for_tensorflows_class(files, monkeypatch):

@@ -10,6 +10,8 @@ from tfrush.tf._dropin.rules import RULES
 
 ODD = [0.0, -0.0, np.inf, -np.inf, np.nan, 0.5, 1.5, -2.5, 3e9, -3e19, 3.4e38, 65520.0, 1e-7]
 SPEC = {"x": STRING, "y": STRING, "n": Fixed([2, 3], tf.int64), "s": STRING, "list": VarLen(tf.int64)}
+# With fewer features beside a list, TensorFlow would parse for a function that runs per record.
+SPEC |= dict.fromkeys("abc", Fixed([], tf.int64, 0))
 WEIGHTS = tf.constant([0.1, 7.0, -3.3])
 
 

@@ -162,6 +162,12 @@ def with_variable(ds):
     return ds.map(lambda record: parser(price=FLOAT)(record)["price"] * scale).batch(8)
 
 
+def wide(**lists):
+    """Parses many plain features beside the lists."""
+    plain = dict.fromkeys(["id", "label", "height", "width"], INT) | {"price": FLOAT, "vector": Fixed([6], tf.float32)}
+    return parser(**plain, **dict.fromkeys(["word", "image"], Fixed([], tf.string)), **lists)
+
+
 def with_large_row(features):
     return features["tokens"], tf.one_hot(features["label"], 20_000)
 
@@ -249,17 +255,19 @@ BATCHED = {
 # Rust parses, and TensorFlow goes on with single records.
 PARSED = {
     "unbatched": lambda ds: ds.map(table_row),
-    "unbatched_lists": lambda ds: ds.map(parser(tokens=padded_list, weight=Ragged(tf.float32))),
-    "large_rows": lambda ds: ds.map(parser(tokens=VarLen(tf.int64), label=INT)).map(with_large_row),
+    "wide_with_a_list": lambda ds: ds.map(wide(tokens=padded_list)),
+    "wide_with_ragged": lambda ds: ds.map(wide(weight=Ragged(tf.float32))),
+    "wide_with_sparse": lambda ds: ds.map(wide(tokens=VarLen(tf.int64))),
+    "wide_with_work": lambda ds: ds.map(wide(tokens=VarLen(tf.int64))).map(lambda f: tf.sparse.reduce_sum(f["tokens"])),
+    "wide_and_padded": lambda ds: ds.map(
+        lambda record: tf.reshape(tf.sparse.to_dense(wide(boxes=VarLen(tf.float32))(record)["boxes"]), [-1, 4])
+    ).padded_batch(8),
     "photo": lambda ds: ds.map(photo).shuffle(20, seed=5).batch(8),
     "any_photo": lambda ds: ds.map(any_photo, num_parallel_calls=2).batch(8),
     "sized_image": lambda ds: ds.map(sized_image).batch(8),
     "audio": lambda ds: ds.map(raw("audio", tf.float32)).padded_batch(8),
     "standardised": lambda ds: ds.map(labelled_image).map(lambda x, y: tf.image.per_image_standardization(x)).batch(8),
     "logarithm": lambda ds: ds.map(table_row).map(lambda f: tf.math.log1p(tf.abs(f["vector"]))).skip(5).batch(8),
-    "detection": lambda ds: ds.map(detection).padded_batch(8),
-    "fixed_padding": lambda ds: ds.map(parser(tokens=padded_list)).padded_batch(8, {"tokens": [10]}),
-    "partitions": lambda ds: ds.map(parser(boxes=in_pairs)).batch(8),
     "table": with_table,
     "variable": with_variable,
     "python": lambda ds: ds.map(with_python).batch(8),
@@ -267,9 +275,6 @@ PARSED = {
     "assertion": lambda ds: ds.map(parser(label=INT)).map(with_assertion).batch(8),
     "filter": lambda ds: ds.map(table_row).filter(lambda f: f["price"] > 0).batch(8),
     "cache": lambda ds: ds.map(labelled_image).cache().shuffle(30, seed=1).batch(8).repeat(2),
-    "buckets": lambda ds: ds.map(parser(tokens=padded_list)).bucket_by_sequence_length(
-        lambda f: tf.size(f["tokens"]), [3], [8, 4]
-    ),
     "zip": lambda ds: tf.data.Dataset.zip((ds.map(table_row), ds.map(mnist))).batch(8),
 }
 
@@ -277,6 +282,18 @@ PARSED = {
 READ = {
     "records": lambda ds: ds,
     "batches_of_records": lambda ds: ds.skip(3).batch(16),
+    "batches_of_many": lambda ds: ds.shuffle(30, seed=4).repeat(40).batch(1000, drop_remainder=True),
+    "batches_of_sequences": lambda ds: ds.batch(32).map(
+        lambda records: tf.io.parse_sequence_example(records, {"label": INT})[0]
+    ),
+    "unbatched_lists": lambda ds: ds.map(parser(tokens=padded_list, weight=Ragged(tf.float32))),
+    "large_rows": lambda ds: ds.map(parser(tokens=VarLen(tf.int64), label=INT)).map(with_large_row),
+    "detection": lambda ds: ds.map(detection).padded_batch(8),
+    "fixed_padding": lambda ds: ds.map(parser(tokens=padded_list)).padded_batch(8, {"tokens": [10]}),
+    "partitions": lambda ds: ds.map(parser(boxes=in_pairs)).batch(8),
+    "buckets": lambda ds: ds.map(parser(tokens=padded_list)).bucket_by_sequence_length(
+        lambda f: tf.size(f["tokens"]), [3], [8, 4]
+    ),
     "unbatched_sparse": lambda ds: ds.map(parser(tokens=VarLen(tf.int64), weight=Ragged(tf.float32))),
     "sparse_feature": lambda ds: ds.map(parser(entries=sparse_feature)).batch(8),
     "sequence_example": lambda ds: ds.map(sequence).batch(8),

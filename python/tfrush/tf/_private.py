@@ -156,18 +156,28 @@ def retyped(dataset: Any, element_spec: Any) -> Any:
     return _Retyped(dataset, dataset._variant_tensor, element_spec)
 
 
+def plainly_mapped(dataset: Any, function: Callable[..., Any]) -> Any:
+    """`dataset.map(function)` for a function of ours with no result of int32, which starts faster."""
+    traced = _traced(function, dataset.element_spec)
+    variant = tf.raw_ops.MapDataset(**_arguments(dataset, traced, traced.output_structure), preserve_cardinality=True)
+    return _Retyped(dataset, variant, traced.output_structure, [traced])
+
+
 def flat_mapped(dataset: Any, function: Callable[..., Any]) -> Any:
     """`dataset.flat_map(function)` for a function of ours, which starts faster."""
     traced = _traced(function, dataset.element_spec)
     spec = traced.output_structure.element_spec
-    variant = tf.raw_ops.FlatMapDataset(
-        input_dataset=dataset._variant_tensor,
-        other_arguments=traced.function.captured_inputs,
-        f=traced.function,
-        output_types=structure.get_flat_tensor_types(spec),
-        output_shapes=structure.get_flat_tensor_shapes(spec),
-    )
-    return _Retyped(dataset, variant, spec, [traced])
+    return _Retyped(dataset, tf.raw_ops.FlatMapDataset(**_arguments(dataset, traced, spec)), spec, [traced])
+
+
+def _arguments(dataset: Any, traced: Any, element_spec: Any) -> dict[str, Any]:
+    return {
+        "input_dataset": dataset._variant_tensor,
+        "other_arguments": traced.function.captured_inputs,
+        "f": traced.function,
+        "output_types": structure.get_flat_tensor_types(element_spec),
+        "output_shapes": structure.get_flat_tensor_shapes(element_spec),
+    }
 
 
 def map_function(mapped: Any) -> Any:

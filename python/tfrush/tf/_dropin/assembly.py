@@ -34,14 +34,18 @@ def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
 
     def one_pass(paths: Any) -> Any:
         ticket = _ask(passes.begin, paths, tf.int64)
-        if parsing is None:
+        if parsing:
+            usual, rest = _parsed(parsing, passes, ticket), _handed_over(lowering, parsing, passes, ticket)
+        elif lowering.batch:
+            usual, rest = _batches_of_records(passes, ticket), lowering.batch.again(_records(lowering, passes, ticket))
+        else:
             return _records(lowering, passes, ticket)
         # As an element, the dataset costs nothing until it is needed. In a function, each pass would compile it.
         remainder = private.flat_mapped(
-            tf.data.Dataset.from_tensors((ticket, _handed_over(lowering, parsing, passes, ticket))),
+            tf.data.Dataset.from_tensors((ticket, rest)),
             lambda ticket, records: records.take(_ask(passes.left_over, ticket, tf.int64)),
         )
-        return private.retyped(_parsed(parsing, passes, ticket), remainder.element_spec).concatenate(remainder)
+        return private.retyped(usual, remainder.element_spec).concatenate(remainder)
 
     files = lowering.files
     dataset = private.flat_mapped(files.names.batch(len(files.paths)), one_pass)
@@ -111,12 +115,17 @@ def _records(lowering: Lowering, passes: Passes, ticket: Any) -> Any:
 
         branches = {DELIVERED: lambda: tf.constant(0), DAMAGED: damaged}
         branches |= {count: functools.partial(dropped, count) for count in sorted(drops)}
-        branch = tf.argmax(tf.equal(kind, list(branches)), output_type=tf.int32)
+        branch = tf.argmax(tf.equal(kind, tf.constant(list(branches), tf.int64)), output_type=tf.int32)
         with tf.control_dependencies([tf.switch_case(branch, list(branches.values()))]):
             return strings[: tf.where(tf.equal(kind, DELIVERED), tf.size(strings), 0)]
 
-    specs = (tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int64))
-    return feed(passes.records, specs, [ticket]).map(_plain(delivered)).unbatch()
+    specs = (tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int64))
+    return private.plainly_mapped(feed(passes.records, specs, [ticket]), delivered).unbatch()
+
+
+def _batches_of_records(passes: Passes, ticket: Any) -> Any:
+    batches = feed(passes.batches, (tf.TensorSpec([None] * (2 if passes.group else 1), tf.string),), [ticket])
+    return batches.unbatch() if passes.group else batches
 
 
 def _exhaust(dataset: Any) -> Any:

@@ -18,8 +18,8 @@ _ORDERS = ("repeat", "shuffle", "shard", "take", "skip")
 _COUNTS = ("shard", "take", "skip")
 _BATCHES = ("batch", "ragged_batch", "padded_batch")
 _TRANSPARENT = ("prefetch", "with_options")
-# From about this size on, what native parsing saves on a record outweighs the ops that rebuild a sparse tensor for it.
-_LARGE_ROW = 64 << 10
+# Taking one record's list out of a batch costs TensorFlow about as much as parsing this many features does.
+_FEATURES_PER_LIST = 8
 
 
 @dataclass
@@ -71,6 +71,7 @@ class Lowering:
     Attributes:
         order: Each step that orders records, with the number of map functions that came before it.
         deferred: Steps among the first `end` that TensorFlow runs on the result.
+        batch: The step that batches the records, if they are not parsed.
     """
 
     files: Files
@@ -79,6 +80,7 @@ class Lowering:
     parsing: Parsing | None = None
     deferred: list[Step] = field(default_factory=list)
     notes: dict[Step, str] = field(default_factory=dict)
+    batch: Step | None = None
 
     @property
     def moves_a_count(self) -> bool:
@@ -107,8 +109,11 @@ def lower(files: Files, steps: Sequence[Step]) -> Lowering:
             except Unsupported as reason:
                 notes[steps[last]] = str(reason)
     end = _skip(steps, 0, [step for step in steps if _orders(files, step, notes)])
-    lowering = _lowering(files, steps, end, None, notes)
-    return _batch_then_map(files, steps, end, notes) or lowering
+    if (at := _next(steps, end, ["batch"])) is None:
+        return _lowering(files, steps, end, None, notes)
+    lowering = _lowering(files, steps, at + 1, None, notes)
+    lowering.batch = steps[at]
+    return _batch_then_map(files, steps, at, notes) or lowering
 
 
 def _orders(files: Files, step: Step, notes: dict[Step, str]) -> bool:
@@ -173,10 +178,10 @@ def _map_then_batch(files: Files, steps: Sequence[Step], last: int, whole: bool,
             raise Unsupported("its results have no fixed shape")
         notes[batch] = "it may fail on, or has to pad, results whose shapes depend on the record"
         parsing.batch = None
-    is_sparse = any(isinstance(spec, tf.SparseTensorSpec) for spec in private.flatten(maps[-1].reference.element_spec))
-    if is_sparse and not parsing.batch and parsing.row_bytes < _LARGE_ROW:
-        raise Unsupported("making a sparse tensor for each record would take longer than parsing the record does")
     boundary = [value for value in parsing.wanted if value in values]
+    lists = {values[value].tensor.ref() for value in boundary if isinstance(values[value], Lists)}
+    if not parsing.batch and len(front.columns) < _FEATURES_PER_LIST * len(lists):
+        raise Unsupported("handing TensorFlow each record's lists would take longer than parsing the record does")
     if whole:
         notes.pop(maps[-1], None)
     elif all(isinstance(values[value], Dense) for value in boundary):
@@ -226,10 +231,8 @@ def _stacks(batch: Step, results: Sequence[Dense | Lists]) -> bool:
     return True
 
 
-def _batch_then_map(files: Files, steps: Sequence[Step], start: int, notes: dict[Step, str]) -> Lowering | None:
-    """Lowers a batch of records and the `parse_example` that follows it."""
-    if (at := _next(steps, start, ["batch"])) is None:
-        return None
+def _batch_then_map(files: Files, steps: Sequence[Step], at: int, notes: dict[Step, str]) -> Lowering | None:
+    """Lowers the batch of records `steps[at]`, and the `parse_example` that follows it."""
     between = _skip(steps, at + 1, [step for step in steps if step.name in ("repeat", "take", "shuffle")])
     if (last := _next(steps, between, ["map"])) is None:
         return None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..._specs import compile_schema
 from .._call import status_of
 from .front import Column
 from .lowering import Lowering
-from .steps import Files
+from .steps import Files, Step
 
 Arrays = tuple[NDArray[Any], ...]
 
@@ -44,26 +45,32 @@ class Passes:
         self._files, self._steps = lowering.files, lowering.order
         self._tickets = itertools.count()
         self._open: dict[int, tuple[native.Order, int]] = {}
-        self._schema, self._columns, self._batch = None, {}, None
+        self._schema, self._columns = None, {}
+        self._batch: tuple[int, ...] | None = None
         self._demands: dict[Any, str] = {}
         self.group: int | None = None
         parsing, files = lowering.parsing, lowering.files
         self._record_rows = self._rows = max(1, min(_CALL_BYTES // _typical_size(files), _CALL_ROWS))
         if parsing is None:
+            self._make_batches(lowering.batch, self._rows)
             return
         names = {column: f"column {number}" for number, column in enumerate(parsing.front.columns)}
         specs = {name: column.spec for column, name in names.items()}
         self._schema = compile_schema(specs, batched=True, real_rows=None)
         self._demands = {column.spec.key: column.demand for column in names}
         self._columns = {names[column]: column for column in parsing.front.read}
-        if parsing.batch and parsing.batch.numbers:
-            self._batch = batch_size, _ = parsing.batch.numbers
+        if parsing.batch:
             # Taking a group apart copies its lists, whose numbers may have grown from one byte to eight.
-            rows = self._rows // max((column.dtype.size for column in parsing.front.read if column.is_list), default=1)
-            self.group = rows // batch_size if rows >= 4 * batch_size else None
-            self._rows = batch_size * (self.group or 1)
+            growth = max((column.dtype.size for column in parsing.front.read if column.is_list), default=1)
+            self._make_batches(parsing.batch, self._rows // growth)
         else:
             self._rows = max(1, min(self._rows, 4 * _CALL_BYTES // max(parsing.row_bytes, 1)))
+
+    def _make_batches(self, step: Step | None, rows_in_a_call: int) -> None:
+        if step and step.numbers:
+            self._batch = size, _ = step.numbers
+            self.group = rows_in_a_call // size if rows_in_a_call >= 4 * size else None
+            self._rows = size * (self.group or 1)
 
     def begin(self, paths: list[bytes]) -> NDArray[np.int64]:
         """Fixes the order of a new pass, and gives its ticket."""
@@ -96,6 +103,20 @@ class Passes:
         except (Error, OSError, _Misfit):
             self._open[ticket[0]] = order, delivered
 
+    def batches(self, ticket: list[int]) -> Iterator[Arrays]:
+        """Batches of records that are not parsed, up to the chunk of the first fault."""
+        order, delivered = self._open.pop(ticket[0])
+        reader, marks = order.records(_payloads(), None, self._rows, 0)
+        with contextlib.closing(_elements(reader)) as chunks, contextlib.suppress(Error, OSError):
+            for records in chunks:
+                if marks.take(delivered + len(records)):
+                    break
+                yield from (arrays[1:] for arrays in self._split(len(records), [_strings(records)]))
+                delivered += len(records)
+            else:
+                return
+        self._open[ticket[0]] = order, delivered
+
     def _split(self, rows: int, columns: list[Any]) -> Iterator[Arrays]:
         """A chunk as whole batches, and then what remains."""
         size, drop_remainder = self._batch or (rows, False)
@@ -107,11 +128,11 @@ class Passes:
                 yield (np.full(() if count is None else count, size_here, np.int64), *arrays)
 
     def left_over(self, ticket: list[int]) -> NDArray[np.int64]:
-        """A count for `take`: all if `columns` has left records over, and otherwise none."""
+        """A count for `take`: all if `columns` or `batches` has left records over, and otherwise none."""
         return np.array(-1 if ticket[0] in self._open else 0, np.int64)
 
     def records(self, ticket: list[int]) -> Iterator[Arrays]:
-        """What `columns` has not delivered: (kind, records, number), or for a fault (kind, [message], error code)."""
+        """What has not been delivered: (kind, records, number), or for a fault (kind, [message], error code)."""
         order, delivered = self._open.pop(ticket[0])
         reader, marks = order.records(_payloads(), self._schema, self._record_rows, delivered)
         pending: collections.deque[Any] = collections.deque()
@@ -135,9 +156,13 @@ def _fault(error: Exception) -> Arrays:
 
 
 def _element(kind: int, items: list[bytes], number: int = 0) -> Arrays:
+    return np.array(kind, np.int64), _strings(items), np.array(number, np.int64)
+
+
+def _strings(items: list[bytes]) -> NDArray[np.object_]:
     strings = np.empty(len(items), object)
     strings[:] = items
-    return np.array(kind, np.int32), strings, np.array(number, np.int64)
+    return strings
 
 
 def _in_tensorflows_terms(message: str) -> str:
@@ -153,7 +178,7 @@ def _payloads() -> Schema:
     return Schema.payloads(True, False)
 
 
-def _elements(reader: Any) -> Iterator[Any]:
+def _elements(reader: Any) -> Generator[Any, None, None]:
     try:
         while (step := reader.next()) is not None:
             if step[0] is not None:
