@@ -10,8 +10,6 @@ from tfrush.tf._dropin.rules import RULES
 
 ODD = [0.0, -0.0, np.inf, -np.inf, np.nan, 0.5, 1.5, -2.5, 3e9, -3e19, 3.4e38, 65520.0, 1e-7]
 SPEC = {"x": STRING, "y": STRING, "n": Fixed([2, 3], tf.int64), "s": STRING, "list": VarLen(tf.int64)}
-# With fewer features beside a list, TensorFlow would parse for a function that runs per record.
-SPEC |= dict.fromkeys("abc", Fixed([], tf.int64, 0))
 WEIGHTS = tf.constant([0.1, 7.0, -3.3])
 
 
@@ -110,7 +108,6 @@ INEXACT = {
     "Mul by zero": lambda x, y, n, f: [x * 0],
     "Cast from float32 to uint8": lambda x, y, n, f: [tf.cast(x, tf.uint8)],
     "FloorDiv": lambda x, y, n, f: [5 // (n % 64)],
-    "StridedSlice of a list": lambda x, y, n, f: [f["list"].values[0]],
 }
 
 
@@ -120,6 +117,12 @@ def test_the_bits_are_tensorflows(path, name):
     how = explain(ours)
     assert "once a batch" in how if name in EXACT else name in how.split("per record")[1]
     assert to_first_error(ours) == to_first_error(theirs)
+
+
+def test_a_list_is_not_sliced_as_if_it_were_a_tensor(path):
+    classes = TFRecordDataset, tf.data.TFRecordDataset
+    ours, theirs = (pipeline(cls, path, lambda x, y, n, f: [f["list"].values[0]]) for cls in classes)
+    assert "each record's lists" in explain(ours) and to_first_error(ours) == to_first_error(theirs)
 
 
 def to_first_error(dataset):

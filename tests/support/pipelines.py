@@ -162,12 +162,6 @@ def with_variable(ds):
     return ds.map(lambda record: parser(price=FLOAT)(record)["price"] * scale).batch(8)
 
 
-def wide(**lists):
-    """Parses many plain features beside the lists."""
-    plain = dict.fromkeys(["id", "label", "height", "width"], INT) | {"price": FLOAT, "vector": Fixed([6], tf.float32)}
-    return parser(**plain, **dict.fromkeys(["word", "image"], Fixed([], tf.string)), **lists)
-
-
 def with_large_row(features):
     return features["tokens"], tf.one_hot(features["label"], 20_000)
 
@@ -255,13 +249,6 @@ BATCHED = {
 # Rust parses, and TensorFlow goes on with single records.
 PARSED = {
     "unbatched": lambda ds: ds.map(table_row),
-    "wide_with_a_list": lambda ds: ds.map(wide(tokens=padded_list)),
-    "wide_with_ragged": lambda ds: ds.map(wide(weight=Ragged(tf.float32))),
-    "wide_with_sparse": lambda ds: ds.map(wide(tokens=VarLen(tf.int64))),
-    "wide_with_work": lambda ds: ds.map(wide(tokens=VarLen(tf.int64))).map(lambda f: tf.sparse.reduce_sum(f["tokens"])),
-    "wide_and_padded": lambda ds: ds.map(
-        lambda record: tf.reshape(tf.sparse.to_dense(wide(boxes=VarLen(tf.float32))(record)["boxes"]), [-1, 4])
-    ).padded_batch(8),
     "photo": lambda ds: ds.map(photo).shuffle(20, seed=5).batch(8),
     "any_photo": lambda ds: ds.map(any_photo, num_parallel_calls=2).batch(8),
     "sized_image": lambda ds: ds.map(sized_image).batch(8),

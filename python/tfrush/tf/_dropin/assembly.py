@@ -22,7 +22,7 @@ from .lowering import Lowering, Parsing, column_specs, parallel_calls
 from .passes import DAMAGED, DELIVERED, Passes
 from .program import Copier, Value
 from .steps import Step
-from .tensors import Dense, Lists, of_record
+from .tensors import Dense, Lists
 
 # Our functions have no Python control flow on tensors, and converting them takes longer than tracing them.
 _plain = tf.autograph.experimental.do_not_convert
@@ -255,24 +255,21 @@ def _each_record(parsing: Parsing, batches: Any) -> Any:
             return tuple(batch[value].tensor for value in parsing.boundary)
 
         return batches.map(_plain(boundary)).unbatch()
-    places: dict[Value, tuple[int, Any]] = {}
+    places: dict[Value, int] = {}
 
     def batched(rows: Any, *tensors: Any) -> tuple[Any, ...]:
         batch = parsing.run(tensors, rows)
-        sent: dict[Any, tuple[int, Any]] = {}
+        sent: dict[Any, int] = {}
         for value in filter(batch.__contains__, parsing.wanted):
-            found = batch[value]
-            whole = found.ragged() if isinstance(found, Lists) else found.tensor
-            place, _ = sent.setdefault(found.tensor.ref(), (len(sent), whole))
-            places[value] = place, found.view if isinstance(found, Lists) else None
-        return tuple(whole for _, whole in sent.values()) or (tf.range(rows),)
+            places[value] = sent.setdefault(batch[value].tensor.ref(), len(sent))
+        return tuple(tensor.deref() for tensor in sent) or (tf.range(rows),)
 
     def values(*tensors: Any) -> dict[Value, Any]:
-        return {value: of_record(view or "values", tensors[at]) for value, (at, view) in places.items()}
+        return {value: tensors[at] for value, at in places.items()}
 
     records = batches.map(_plain(batched)).unbatch()
     as_sent = [places.get(value) for value in parsing.program.results[-1]]
-    if not parsing.copied and as_sent == [(at, None) for at in range(len(records.element_spec))]:
+    if not parsing.copied and as_sent == list(range(len(records.element_spec))):
         return records
     return _finished(parsing, records, values)
 

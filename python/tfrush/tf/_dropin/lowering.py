@@ -18,8 +18,6 @@ _ORDERS = ("repeat", "shuffle", "shard", "take", "skip")
 _COUNTS = ("shard", "take", "skip")
 _BATCHES = ("batch", "ragged_batch", "padded_batch")
 _TRANSPARENT = ("prefetch", "with_options")
-# Taking one record's list out of a batch costs TensorFlow about as much as parsing this many features does.
-_FEATURES_PER_LIST = 8
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Parsing:
         stages: How many of them run once a batch by the rules of `batching`. A further one is copied as it is.
         batch: The step whose batches the native reader makes.
         row_bytes: The size of one record's results, as far as their shapes tell.
-        boundary: The values from which the copied nodes go on, if they run per record and these are plain tensors.
+        boundary: The values from which the copied nodes go on, if they run per record.
     """
 
     maps: list[Step]
@@ -179,12 +177,11 @@ def _map_then_batch(files: Files, steps: Sequence[Step], last: int, whole: bool,
         notes[batch] = "it may fail on, or has to pad, results whose shapes depend on the record"
         parsing.batch = None
     boundary = [value for value in parsing.wanted if value in values]
-    lists = {values[value].tensor.ref() for value in boundary if isinstance(values[value], Lists)}
-    if not parsing.batch and len(front.columns) < _FEATURES_PER_LIST * len(lists):
+    if not parsing.batch and any(isinstance(values[value], Lists) for value in boundary):
         raise Unsupported("handing TensorFlow each record's lists would take longer than parsing the record does")
     if whole:
         notes.pop(maps[-1], None)
-    elif all(isinstance(values[value], Dense) for value in boundary):
+    else:
         parsing.boundary = boundary
     for step in maps[:-1]:
         notes.pop(step, None)

@@ -51,16 +51,3 @@ class Lists:
             return self.padded(fill)
         sparse = self.ragged().to_sparse()
         return sparse.indices if self.view == "indices" else sparse.dense_shape
-
-
-def of_record(view: View, values: Any) -> Any:
-    """A value of one record, from its list."""
-    if view == "values":
-        return values
-    shape = tf.shape(values, tf.int64)
-    if view == "shape":
-        return shape
-    indices = tf.expand_dims(tf.range(tf.squeeze(shape)), 1)
-    if view == "indices":
-        return indices
-    return tf.io.serialize_sparse(tf.SparseTensor(indices, values, shape), out_type=tf.variant)
