@@ -70,6 +70,8 @@ def test_ctrl_c_ends_a_wait_for_the_server(s3, proxy, folder):
     proxy.fault = lambda *_: "hang" if len(proxy.requests) > 1 else None
     code = """
         import json, signal
+        # A shell's background job inherits an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         ds = tfrush.records(sys.argv[1], storage_options=json.loads(sys.argv[2]))
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
