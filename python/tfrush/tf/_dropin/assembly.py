@@ -53,7 +53,7 @@ def build(lowering: Lowering, steps: Sequence[Step]) -> Any:
     dataset = _with_cardinality(dataset, [step for step in lowered if step.name != "prefetch"])
     if parsing and parsing.boundary:
         # Out here, TensorFlow can fuse it with a `batch` that follows, as it would have fused the user's function.
-        dataset = _finished(parsing, dataset, lambda *tensors: dict(zip(parsing.boundary, tensors, strict=True)))
+        dataset = _finished(parsing, dataset, parsing.boundary)
     if lowered:
         dataset = private.retyped(dataset, lowered[-1].reference.element_spec)
     for step in (*lowering.deferred, *steps[lowering.end :]):
@@ -248,37 +248,24 @@ def _each_batch(parsing: Parsing, batches: Any) -> Any:
 
 def _each_record(parsing: Parsing, batches: Any) -> Any:
     """Runs what it can once a batch, and the remainder on each record."""
-    if parsing.boundary:
-
-        def boundary(rows: Any, *tensors: Any) -> tuple[Any, ...]:
-            batch = parsing.run(tensors, rows)
-            return tuple(batch[value].tensor for value in parsing.boundary)
-
-        return batches.map(_plain(boundary)).unbatch()
-    places: dict[Value, int] = {}
+    sent: list[Value] = []
 
     def batched(rows: Any, *tensors: Any) -> tuple[Any, ...]:
         batch = parsing.run(tensors, rows)
-        sent: dict[Any, int] = {}
-        for value in filter(batch.__contains__, parsing.wanted):
-            places[value] = sent.setdefault(batch[value].tensor.ref(), len(sent))
-        return tuple(tensor.deref() for tensor in sent) or (tf.range(rows),)
-
-    def values(*tensors: Any) -> dict[Value, Any]:
-        return {value: tensors[at] for value, at in places.items()}
+        sent[:] = filter(batch.__contains__, parsing.wanted)
+        return tuple(batch[value].tensor for value in sent) or (tf.range(rows),)
 
     records = batches.map(_plain(batched)).unbatch()
-    as_sent = [places.get(value) for value in parsing.program.results[-1]]
-    if not parsing.copied and as_sent == list(range(len(records.element_spec))):
-        return records
-    return _finished(parsing, records, values)
+    is_done = sent and not parsing.copied and sent == parsing.program.results[-1]
+    # What follows a boundary is added by `build`, for the records of a handover too.
+    return records if parsing.boundary or is_done else _finished(parsing, records, sent)
 
 
-def _finished(parsing: Parsing, records: Any, values: Callable[..., dict[Value, Any]]) -> Any:
-    """Runs the copied nodes on each record, from the `values` of its tensors."""
+def _finished(parsing: Parsing, records: Any, values: Sequence[Value]) -> Any:
+    """Runs the copied nodes on each record, whose tensors are `values`. Where those are none, it has a placeholder."""
 
     def finish(*tensors: Any) -> tuple[Any, ...]:
-        fed = {value: tf.identity(tensor) for value, tensor in values(*tensors).items()}
+        fed = {value: tf.identity(tensors[at]) for at, value in enumerate(values)}
         for value, tensor in fed.items():
             tensor.set_shape(value.shape)
         return _copied(parsing, fed)
