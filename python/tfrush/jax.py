@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ __all__ = ["loader"]
 
 #: For fewer small columns, unpacking them takes longer than a copy for each does.
 _LEAST_PACKED = 6
+
+#: The dtype and the shape of each array in a pack.
+_Layout = tuple[tuple[np.dtype[Any], tuple[int, ...]], ...]
 
 # So that a batch can be an argument of a jitted function.
 with contextlib.suppress(ValueError):  # The user has registered it already.
@@ -135,7 +139,7 @@ class _Placed(NamedTuple):
     is_packed: bool
 
 
-def _unpack(pack: Any, layout: tuple[tuple[np.dtype[Any], tuple[int, ...]], ...]) -> list[Any]:
+def _unpack(pack: Any, layout: _Layout) -> list[Any]:
     """The arrays of these types and shapes, whose bytes lie end to end in `pack`."""
     arrays = []
     end = 0
@@ -148,12 +152,29 @@ def _unpack(pack: Any, layout: tuple[tuple[np.dtype[Any], tuple[int, ...]], ...]
     return arrays
 
 
-_unpack_on_device = jax.jit(_unpack, static_argnames="layout")
+@functools.lru_cache(maxsize=64)
+def _unpacker(layout: _Layout, shardings: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
+    """Makes a pack into arrays of these shardings. Each device unpacks its own part, and waits for no other."""
+    unpack = functools.partial(_unpack, layout=layout)
+    if not isinstance(shardings[0], NamedSharding):
+        return jax.jit(unpack)  # type: ignore[no-any-return]
+    rows = _trimmed(shardings[0], 1)
+    on_each_device = jax.shard_map(unpack, mesh=rows.mesh, in_specs=rows.spec, out_specs=rows.spec)
+    return jax.jit(on_each_device, out_shardings=list(shardings))  # type: ignore[no-any-return]
+
+
+def _can_pack(sharding: Any) -> bool:
+    """Whether each device gets whole rows, and this process alone decides when a program runs on the devices."""
+    if isinstance(sharding, NamedSharding):
+        is_in_device_memory = sharding.memory_kind == NamedSharding(sharding.mesh, sharding.spec).memory_kind
+        return sharding.is_fully_addressable and is_in_device_memory and not any(sharding.spec[1:])
+    return not isinstance(sharding, Sharding)
 
 
 class _DeviceTransfer(Transfer):
     def __init__(self, sharding: Any, default_device: Any, pool: Pool) -> None:
         self._sharding = sharding
+        self._can_pack = _can_pack(sharding)
         self._default_device = default_device
         self._pool = pool
         # JAX keeps this per thread, as it does the default device.
@@ -184,7 +205,7 @@ class _DeviceTransfer(Transfer):
                 ) from error
         array = _narrowed(array, path, self._pool)
         is_small = 0 < array.nbytes <= PACKED_BYTES and array.dtype.kind in "biuf"
-        may_pack = whole and is_small and not isinstance(sharding, Sharding)
+        may_pack = self._can_pack and whole and is_small and (array.ndim > 0 or not isinstance(sharding, Sharding))
         return _Placed(array, sharding, may_pack and self._has_usual_shape(path, array.shape))
 
     def _has_usual_shape(self, path: Path, shape: tuple[int, ...]) -> bool:
@@ -194,16 +215,23 @@ class _DeviceTransfer(Transfer):
             self._usual_shapes[path] = None
         return shape == usual
 
-    def _put_together(self, arrays: list[Array]) -> list[Any]:
-        pack = self._pool.take(sum(array.nbytes for array in arrays))
-        np.concatenate([array.reshape(-1).view(np.uint8) for array in arrays], out=pack)
-        layout = tuple((array.dtype, array.shape) for array in arrays)
+    def _put_together(self, placed: list[_Placed]) -> list[Any]:
+        """The pack has a part for each share of the rows, in which those rows of all the arrays lie end to end."""
+        sharding = _trimmed(self._sharding, 1)
+        is_mesh = isinstance(sharding, NamedSharding)
+        shapes = [each.sharding.shard_shape(each.array.shape) if is_mesh else each.array.shape for each in placed]
+        parts = placed[0].array.size // math.prod(shapes[0])
+        pack = self._pool.take(sum(each.array.nbytes for each in placed))
+        rows = [each.array.reshape(parts, -1).view(np.uint8) for each in placed]
+        np.concatenate(rows, axis=1, out=pack.reshape(parts, -1))
+        layout = tuple((each.array.dtype, shape) for each, shape in zip(placed, shapes, strict=True))
+        unpack = _unpacker(layout, tuple(each.sharding for each in placed))
         # A NaN or an infinity in the data is no fault of a computation.
         with jax.debug_nans(False), jax.debug_infs(False):
-            return list(jax.block_until_ready(_unpack_on_device(jax.device_put(pack, self._sharding), layout)))
+            return list(jax.block_until_ready(unpack(jax.device_put(pack, sharding))))
 
     def _put(self, placed: list[_Placed]) -> list[Any]:
-        small = {at: each.array for at, each in enumerate(placed) if each.is_packed}
+        small = {at: each for at, each in enumerate(placed) if each.is_packed}
         if len(small) < _LEAST_PACKED:
             return self._put_each(placed)
         packed = dict(zip(small, self._put_together(list(small.values())), strict=True))

@@ -35,10 +35,11 @@ def test_jax_on_several_devices(data, monkeypatch):
 
 
 def test_small_columns_cross_in_one_copy_and_keep_their_bits(data, monkeypatch):
-    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=4")
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     code = """
         import jax
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
         def columns(batch):
             rng = np.random.default_rng(batch["n"][0])
@@ -48,19 +49,24 @@ def test_small_columns_cross_in_one_copy_and_keep_their_bits(data, monkeypatch):
             growing = np.ones((rows, 1 + batch["n"][0]), np.int32)
             return made | {"even": batch["n"] % 2 == 0, "growing": growing, "large": np.ones((rows, 5000), "f")}
 
-        ds = tfrush.read(sys.argv[1], NUMBER, batch_size=16).map(columns)
+        ds = tfrush.read(sys.argv[1], NUMBER, batch_size=16).subset(slice(100)).map(columns)
         jax.config.update("jax_debug_nans", True)
         copies = []
         device_put = jax.device_put
         jax.device_put = lambda arrays, to: copies.extend(jax.tree.leaves(arrays)) or device_put(arrays, to)
-        for device in (None, jax.devices()[1]):
+        shuffled = Mesh(np.array(jax.devices())[[[2, 0], [1, 3]]], ("data", "model"))
+        explicit = jax.make_mesh((4,), ("data",), axis_types=(jax.sharding.AxisType.Explicit,))
+        specs = [(), ("data",), ("model", None), (("model", "data"),)]
+        meshes = [NamedSharding(shuffled, PartitionSpec(*spec)) for spec in specs]
+        for place in (None, jax.devices()[1], *meshes, NamedSharding(explicit, PartitionSpec("data"))):
             copies.clear()
-            for ours, theirs in zip(tfrush.jax.loader(ds, device), ds, strict=True):
+            for ours, theirs in zip(tfrush.jax.loader(ds, place), ds, strict=True):
                 for name, array in theirs.items():
                     found = np.asarray(ours[name])
                     assert (found.dtype, found.shape, found.tobytes()) == (array.dtype, array.shape, array.tobytes())
-                    assert ours[name].devices() == {device or jax.devices()[0]}
+                assert ours["int16"].sharding == device_put(theirs["int16"], place).sharding
+                assert ours["even"].sharding.is_equivalent_to(ours["int16"].sharding, 1)
             print(len(ds), len(copies), end=" ")
     """
     # At first only the large column goes alone, then also the one that grows, and in the short last batch all do.
-    assert run(code, data).split() == ["7", str(2 + 5 * 3 + 9)] * 2
+    assert run(code, data).split() == ["7", str(2 + 5 * 3 + 9)] * 7
