@@ -123,6 +123,14 @@ def test_a_dropped_dataset_is_freed(files, numbered):
     assert reference() is None
 
 
+def test_further_loops_make_no_further_ops(files, numbered, marked, monkeypatch):
+    """TensorFlow would keep a kernel for each op that has a new name."""
+    dataset = numbered(files)
+    assert marked(dataset) == BATCHES
+    monkeypatch.delattr(tf.raw_ops, "TakeDataset")
+    assert marked(dataset) == BATCHES
+
+
 def test_the_iterators_of_graph_mode(files, numbered, marked):
     with tf.Graph().as_default(), v1.Session() as session:
         dataset = numbered(files)
@@ -252,7 +260,7 @@ from helper import parse
 assert __name__ == "__main__" and sys.argv[0].endswith("train.py") and sys.argv[1] == "--help"
 records = tf.data.Dataset.from_tensor_slices(sys.argv[2:]).interleave(tf.data.TFRecordDataset, 1)
 iterator = iter(records.repeat().map(parse).batch(4096).prefetch(50))
-print(int(next(iterator)["id"][29]), type(iterator._dataset._input_dataset).__name__)
+print(int(next(iterator)["id"][29]), type(iterator._dataset).__name__)
 sys.exit(3)
 """
 

@@ -28,7 +28,7 @@ def explain(dataset: tf.data.Dataset) -> str:
     """
     _check(dataset, "explain")
     parts = [each for each in Objects(dataset).datasets if isinstance(each, Lowered)]
-    texts = [str(part.report) for part in parts]
+    texts = [str(part.outcome.report) for part in parts]
     if (report := outcome(dataset).report).lines:
         texts.append(str(report))
     elif not parts:

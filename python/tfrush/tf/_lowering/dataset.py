@@ -7,11 +7,11 @@ import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from ..._process import ModuleLock
 from ..._warn import warn
-from .._datasets import OpDataset, flat_structure
+from .._datasets import OpDataset, as_it_is, flat_structure
 from . import private
 from .constants import Unsupported
 from .objects import WANTED, Objects, Sealed, draws_on
@@ -23,33 +23,19 @@ from .steps import EagerSteps, GraphSteps, Step, opaque
 #: The attribute in which a dataset keeps its `Outcome`.
 _OUTCOME = "_tfrush_outcome"
 _lock = ModuleLock()
+#: The datasets that have been lowered. The last op of each lowering does nothing but bear a name, by which it is found
+#: in the graphs of datasets that are made from it.
+_originals: weakref.WeakValueDictionary[bytes, tf.data.Dataset] = weakref.WeakValueDictionary()
 
 
 class Lowered(Sealed):
-    """A dataset with the elements of `original`, in which tfrush runs what it can.
+    """A dataset with the elements of `original`, in which tfrush runs what it can."""
 
-    Its last op does nothing but bear a name, by which it is found in the graphs of datasets that are made from it.
-
-    Args:
-        made: The datasets that `variant` is made of.
-    """
-
-    _by_name: ClassVar[weakref.WeakValueDictionary[bytes, Lowered]] = weakref.WeakValueDictionary()
-
-    def __init__(self, original: tf.data.Dataset, variant: tf.Tensor, made: Sequence[Any], report: Report) -> None:
+    def __init__(self, original: tf.data.Dataset, found: Outcome, variant: tf.Tensor) -> None:
         self.original = original
-        self.report = report
-        self._made = made
-        name = private.metadata(f"tfrush_{uuid.uuid4().hex}")
-        self._by_name[name] = self
-        structure = flat_structure(original.element_spec)
-        super().__init__(tf.raw_ops.TakeDataset(input_dataset=variant, count=-1, metadata=name, **structure))
+        self.outcome = found
+        super().__init__(variant)
         self._options_attr = original._options_attr
-
-    @classmethod
-    def named_in(cls, attributes: Mapping[str, Any]) -> Lowered | None:
-        """The dataset whose last op has these attributes."""
-        return cls._by_name.get(attributes["metadata"].s) if "metadata" in attributes else None
 
     @property
     def element_spec(self) -> Any:
@@ -71,11 +57,13 @@ class Outcome:
     Attributes:
         variant: `None` if there was nothing to gain.
         made: The datasets that `variant` is made of. None of them refers to the original, which holds this outcome.
+        looped: What `for_a_loop` has made of `variant`.
     """
 
     report: Report
     variant: tf.Tensor | None = None
     made: Sequence[Any] = ()
+    looped: tf.Tensor | None = None
     has_warned: bool = False
 
     def warn_once(self, line: Line) -> None:
@@ -94,8 +82,19 @@ def lowered(dataset: tf.data.Dataset) -> tf.data.Dataset:
     if found.variant is None:
         return dataset
     with _beside(dataset):
-        result = Lowered(dataset, found.variant, found.made, found.report)
+        result = Lowered(dataset, found, found.variant)
         return private.as_v1(result) if isinstance(dataset, tf.compat.v1.data.Dataset) else result
+
+
+def for_a_loop(dataset: Lowered) -> Lowered:
+    """With nothing to tune, TensorFlow's autotuner only takes time, and the end of each pass waits for it."""
+    found = dataset.outcome
+    if not found.report.is_all_native:
+        return dataset
+    with _beside(dataset):
+        if found.looped is None:
+            found.looped = private.variant_of(as_it_is(dataset))
+        return Lowered(dataset.original, found, found.looped)
 
 
 def outcome(dataset: tf.data.Dataset) -> Outcome:
@@ -142,10 +141,13 @@ def _lower(dataset: tf.data.Dataset, objects: Objects, found: Outcome) -> None:
     with _beside(dataset):
         rewriter = Rewriter(objects.row_splits_dtype(), finished, on_unusual)
         variant = rewriter.rewrite(_steps(dataset, objects, restores=False), False)
-    found.report = rewriter.report
-    if rewriter.made or inner:
-        found.variant = variant
-        found.made = [*rewriter.made, *inner]
+        found.report = rewriter.report
+        if rewriter.made or inner:
+            name = private.metadata(f"tfrush_{uuid.uuid4().hex}")
+            _originals[name] = dataset
+            structure = flat_structure(dataset.element_spec)
+            found.variant = tf.raw_ops.TakeDataset(input_dataset=variant, count=-1, metadata=name, **structure)
+            found.made = [*rewriter.made, *inner]
 
 
 def _check_setting() -> None:
@@ -172,8 +174,10 @@ def _steps(dataset: tf.data.Dataset, objects: Objects, *, restores: bool) -> Ste
     """The last step of a dataset. What has been lowered before is one step, which `restores` takes back."""
 
     def known(attributes: Mapping[str, Any]) -> Step | None:
-        found = Lowered.named_in(attributes)
-        return found and opaque(private.variant_of(restored(found.original) if restores else found))
+        original = _originals.get(attributes["metadata"].s) if "metadata" in attributes else None
+        if original is None:
+            return None
+        return opaque(private.variant_of(restored(original)) if restores else outcome(original).variant)
 
     def other(tensor: tf.Tensor) -> Step | tf.Tensor:
         source = objects.dataset_of(private.outer_tensor(tensor)) if tensor.dtype == tf.variant else None

@@ -16,9 +16,8 @@ from tensorflow.python.data.ops import dataset_ops, iterator_ops, multi_device_i
 from tensorflow.python.data.util import traverse
 from tensorflow.python.distribute import input_lib
 
-from .._datasets import as_it_is
 from . import private
-from .dataset import Lowered, lowered, restored
+from .dataset import Lowered, for_a_loop, lowered, restored
 from .objects import Objects, draws_on
 from .private import tf
 
@@ -78,9 +77,8 @@ def _for_running(dataset: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def _for_a_loop(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """With nothing to tune, TensorFlow's autotuner only takes time, and the end of each pass waits for it."""
     dataset = _for_running(dataset)
-    return as_it_is(dataset) if isinstance(dataset, Lowered) and dataset.report.is_all_native else dataset
+    return for_a_loop(dataset) if isinstance(dataset, Lowered) else dataset
 
 
 def _as_argument(dataset: tf.data.Dataset) -> tf.data.Dataset:
