@@ -16,6 +16,7 @@ from . import _tree
 from ._arrays import PackedStrings, RaggedArray, SparseArray
 from ._dataset.cursor import Cursor
 from ._dataset.iterator import Iterator as DatasetIterator
+from ._dataset.iterator import take_whole
 from ._dataset.plan import ReadPlan
 from ._dataset.transforms import DrawKey, transformed
 from ._parse import parse
@@ -27,6 +28,8 @@ Batch: TypeAlias = dict[Key, Column]
 
 #: A batch is small enough to be copied on while it is in cache, and large enough to hide Python's cost for a column.
 _BATCH_BYTES = 4 << 20
+#: A batch whose values all go straight into whole columns only tells how far the pass has come.
+_WHOLE_BATCH_BYTES = 32 << 20
 _BYTES_PER_COLUMN = 2 << 10
 _MOST_ROWS = 1 << 15
 #: The reader cannot foresee how far an image expands, so it gets few of them at a time.
@@ -36,18 +39,22 @@ _STACKED_ROWS = 16
 _NO_DRAWS = DrawKey(0, 0, 0)
 
 
-def in_large_batches(plan: ReadPlan, cursor: Cursor) -> ReadPlan | None:
+def in_large_batches(plan: ReadPlan, cursor: Cursor, *, whole: bool = False) -> ReadPlan | None:
     """A plan with the same rows in batches of a few megabytes. None if the rows depend on the size of the batches."""
     has_remainder_rule = plan.full_batches and plan.options["batch_size"] is not None
     if plan.has_map or plan.world > 1 or has_remainder_rule or cursor.step:
         return None
     types = plan.column_types.values()
-    size = max(_BATCH_BYTES, len(types) * _BYTES_PER_COLUMN)
+    # A row that is skipped would leave a gap in a whole column.
+    whole = whole and not plan.skips
+    is_all_whole = whole and bool(types) and all(each.row_bytes is not None for each in types)
+    size = max(_WHOLE_BATCH_BYTES if is_all_whole else _BATCH_BYTES, len(types) * _BYTES_PER_COLUMN)
     rows = min(size // (sum(each.row_bytes or 0 for each in types) + 1) + 1, _MOST_ROWS)
     if any(each.compressed and each.row_bytes is None for each in types):
         rows = min(rows, _MOST_COMPRESSED_ROWS)
     memory = min(int(plan.options["memory"]), size * max(2 * plan.threads, _LEAST_BATCHES_AHEAD))
-    return plan.with_options(batch_size=rows, drop_remainder=False, memory=memory).replace(batch_bytes=size)
+    plan = plan.with_options(batch_size=rows, drop_remainder=False, memory=memory)
+    return plan.replace(batch_bytes=size, whole_columns=whole)
 
 
 def with_schema_options(plan: ReadPlan, **options: bool) -> ReadPlan:
@@ -67,6 +74,7 @@ class BulkRead:
         types: Those of the columns, as far as specs tell them.
         plan: Unless it has a `map`, it has no transforms and only the features that they keep.
         rows: How many rows have come so far.
+        whole: Once the batches have ended, the columns that were kept out of them, with all their rows.
     """
 
     def __init__(self, plan: ReadPlan, cursor: Cursor, *, unpadded: bool = False) -> None:
@@ -74,6 +82,7 @@ class BulkRead:
             raise ValueError("the Dataset is endless: take ds.replace(epochs=1), or the inputs of a mix")
         self.plan = plan
         self.rows = 0
+        self.whole: Batch = {}
         self._cursor = Cursor(plan, cursor.epoch, cursor.step)
         self._moves = () if plan.has_map else plan.transforms
         self._kept: list[str] | None = None
@@ -92,9 +101,14 @@ class BulkRead:
             self.plan = self.plan.replace(specs={name: spec._unpadded() for name, spec in self.plan.specs.items()})
         self.types: dict[Key, ColumnType] = dict(self.plan.column_types.items())
 
-    def batches(self, *, packed_strings: bool = False) -> Generator[Batch, None, None]:
-        """At least one batch, which is empty if there are no records. A map gets and gives strings as objects."""
-        plan = in_large_batches(self.plan, self._cursor) or self.plan
+    def batches(self, *, packed_strings: bool = False, whole: bool = False) -> Generator[Batch, None, None]:
+        """At least one batch, which is empty if there are no records. A map gets and gives strings as objects.
+
+        Args:
+            packed_strings: Strings come as buffers, and not as objects.
+            whole: Columns of a fixed size may be decoded straight into `self.whole`. Their rows are then empty here.
+        """
+        plan = in_large_batches(self.plan, self._cursor, whole=whole) or self.plan
         if not plan.has_map:
             # Without a batch_size, each record then comes as a batch of one.
             plan = with_schema_options(plan, batched=True, packed_strings=packed_strings)
@@ -109,6 +123,7 @@ class BulkRead:
                     raise ValueError(f"one batch has the columns {list(names)}, and another {list(batch)}")
                 self.rows += rows_in(batch)
                 yield batch
+        self.whole = take_whole(elements, self.rows)
         if names is None:
             yield self.empty_batch()
 

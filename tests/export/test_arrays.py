@@ -103,6 +103,23 @@ def test_to_numpy_is_one_batch(files, features):
     assert found["raw"].flags.writeable and found["raw"].ctypes.data % 64 == 0
 
 
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+@pytest.mark.parametrize("features", [["n", "wide"], ["ids", "wide", "text", "n"]], ids=["fixed", "mixed"])
+def test_columns_stay_whole_while_threads_make_them_grow(tmp_path, features, compression):
+    rows = 70_001
+    numbers = np.arange(rows)
+    wide = (numbers[:, None] * 7 + np.arange(128)).astype(np.int32)
+    specs = {"n": Fixed("int64"), "wide": Raw("int32", (128,)), "ids": Ragged("int64"), "text": Fixed(bytes)}
+    columns = {"n": numbers, "wide": wide, "ids": numbers[:, None], "text": [b"%d" % n for n in numbers]}
+    paths = tfrush.write(tmp_path / "data", columns, features=specs, compression=compression, shards=3)
+    expected = tfrush.parse(list(tfrush.records(paths)), {name: specs[name] for name in features})
+    found = tfrush.to_numpy(paths, {name: specs[name] for name in features}, threads=5)
+    assert list(found) == features
+    np.testing.assert_array_equal(np.sort(found["n"]), numbers)
+    np.testing.assert_array_equal(found["wide"], wide[found["n"]], strict=True)
+    assert plain(found | {"wide": found["wide"][:, 0]}) == plain(expected | {"wide": expected["wide"][:, 0]})
+
+
 @pytest.mark.parametrize("name", ["out", "out.npz"])
 @pytest.mark.parametrize("rows", [ROWS, 0])
 def test_load_gives_back_what_was_exported(tmp_path, name, rows):
@@ -387,6 +404,7 @@ def large(tmp_path_factory):
     ("call", "result"),
     [
         ("to_numpy(path, {'id': Padded('int64', 700)})", 53_200 * 5600),
+        ("to_numpy(path, {f'{n}': Padded('int64', 60, key='id') for n in range(20)})", 53_200 * 9600),
         ("to_numpy(path, {'id': Ragged('int64')})", 53_200 * 16),
         ("to_numpy(path, {'blob': Fixed(bytes)})", 320e6),
         ("to_numpy(path, {'blob': Raw('uint8')})", 320e6),

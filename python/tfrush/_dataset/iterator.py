@@ -97,6 +97,7 @@ class Iterator:
         self._steps_taken = 0
         self._steps_reported = 0
         self._steps_without_element = 0
+        self._used_epoch: int | None = None
         self._ended_epoch: int | None = None
 
     @property
@@ -143,9 +144,10 @@ class Iterator:
         if step.has_element:
             step = self._finish(step)
             is_past_a_peek = number > self._steps_without_element
-            if is_past_a_peek:
+            if is_past_a_peek and step.epoch != self._used_epoch:
                 self._use_epoch(step.epoch)
                 self._place.has_used_epoch = True
+                self._used_epoch = step.epoch
         else:
             self._steps_without_element += 1
         if step.ends_epoch:
@@ -266,3 +268,9 @@ class Iterator:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("an iterator cannot be pickled or copied: pickle its Dataset and its state_dict()")
+
+
+def take_whole(ended: Iterator, rows: int) -> dict[Any, Any]:
+    """The columns of all `rows` rows that an iterator has kept out of its batches, under `ReadPlan.whole_columns`."""
+    iteration = ended._place.iteration
+    return iteration.take_whole(rows) if iteration else {}

@@ -31,6 +31,8 @@ class ReadPlan:
     inferred: tuple[str, ...] | None = None
     #: Lets a batch end early at about this size, for a pass that joins the batches and saves no state.
     batch_bytes: int | None = None
+    #: Columns of a fixed size then have no values in the batches, and `iterator.take_whole` gives all their rows.
+    whole_columns: bool = False
     #: False spares an iteration the sampling of its files, by which a state would know them.
     saves_state: bool = True
     #: Further keyword arguments of `schema_spec`.
@@ -144,7 +146,8 @@ class ReadPlan:
         """The core's `Options`. It passes over the names that it does not know."""
         own = {name: value for name, value in self.options.items() if not read_options.OPTIONS[name].is_of_files}
         folder = read_options.cache_folder()
-        internal = {"batch_bytes": self.batch_bytes, "saves_state": self.saves_state and self.batch_bytes is None}
+        saves_state = self.saves_state and self.batch_bytes is None
+        internal = {"batch_bytes": self.batch_bytes, "whole_columns": self.whole_columns, "saves_state": saves_state}
         return own | internal | {"index_folder": folder and file_name(folder)}
 
     def _core_order(self) -> dict[str, object]:

@@ -6,6 +6,7 @@ arrays in place of files. `layouts.build` makes the column from either.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
@@ -73,10 +74,11 @@ def gather(batches: Iterable[Batch], types: Mapping[Key, ColumnType], stores: St
     return {name: each.finish() for name, each in gatherers.items()}
 
 
-def joined_in_memory(batches: Iterable[Batch], read: BulkRead) -> Batch:
+def joined_in_memory(read: BulkRead, *, packed_strings: bool) -> Batch:
     """The batches of `read` as one."""
-    layouts = gather(within_memory(batches), read.types, Stores(None, read.plan.threads))
-    return {name: build(layout) for name, layout in layouts.items()}
+    with contextlib.closing(read.batches(packed_strings=packed_strings, whole=True)) as batches:
+        layouts = gather(within_memory(batches), read.types, Stores(None, read.plan.threads))
+    return {name: build(layout) for name, layout in layouts.items()} | read.whole
 
 
 def _gatherer(first: Column, place: _Place) -> _Gatherer:

@@ -32,9 +32,9 @@ def as_table(attempt: Attempt) -> pa.Table:
         with contextlib.closing(_batches(attempt)) as parts:
             table = pa.Table.from_batches(list(within_memory(parts)))
     else:
-        # Copying each batch to huge pages is faster than getting small fresh ones for the reader's next batch.
-        with contextlib.closing(read.selected_batches()) as batches:
-            table = pa.Table.from_batches([record_batch(joined_in_memory(batches, read), read.types)])
+        # Whole columns get huge pages, which is faster than getting small fresh ones for each of the reader's batches.
+        columns = read.selected(joined_in_memory(read, packed_strings=True))
+        table = pa.Table.from_batches([record_batch(columns, read.types)])
     is_inferred = read.plan.inferred is not None and not read.plan.has_map and attempt.table is None
     return with_natural_types(table) if is_inferred else table
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import TYPE_CHECKING, Any, Unpack
 
 from .._dataset import Dataset, ReadOptions
@@ -43,5 +42,4 @@ def to_arrow(files: Files | Dataset, features: Features = None, **options: Unpac
 def _as_arrays(attempt: Attempt) -> Any:
     read = attempt.read
     refuse_if_too_large(read.plan)
-    with contextlib.closing(read.batches()) as batches:
-        return read.element(joined_in_memory(batches, read))
+    return read.element(joined_in_memory(read, packed_strings=False))

@@ -2,7 +2,6 @@
 
 use pyo3::prelude::*;
 use tfrush_core::base::memory;
-use tfrush_core::columns::{Array, Data, Value};
 
 use crate::errors::exception;
 use crate::parsing::arrays;
@@ -23,8 +22,7 @@ impl Pool {
     /// A uint8 array with arbitrary content.
     fn take<'py>(&self, py: Python<'py>, size: usize) -> PyResult<Bound<'py, PyAny>> {
         let buffer = py.detach(|| self.core.take(size)).map_err(|error| exception(py, &error))?;
-        let array = Array { shape: std::iter::once(size).collect(), data: Data::Buffer(buffer) };
-        arrays::column(Value::Array(array), &numpy::dtype::<u8>(py))
+        arrays::bytes(py, buffer)
     }
 }
 

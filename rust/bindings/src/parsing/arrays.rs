@@ -12,6 +12,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList, PyTuple, PyType};
+use tfrush_core::base::memory::Buffer;
 use tfrush_core::base::threads::lock;
 use tfrush_core::columns::{Array, Data, Strings, Value};
 
@@ -33,6 +34,11 @@ struct Memory(Mutex<Data>);
 /// It runs no Python bytecode, in which a KeyboardInterrupt could be raised and lose the batch.
 pub fn column<'py>(value: Value, dtype: &Bound<'py, PyArrayDescr>) -> PyResult<Bound<'py, PyAny>> {
     column_with(value, dtype, StringsAs::Objects)
+}
+
+/// All of a buffer as a uint8 array.
+pub fn bytes(py: Python<'_>, buffer: Buffer) -> PyResult<Bound<'_, PyAny>> {
+    array(Array { shape: std::iter::once(buffer.len()).collect(), data: Data::Buffer(buffer) }, &numpy::dtype::<u8>(py))
 }
 
 /// [`column`], with a choice of the form of strings.
@@ -100,12 +106,11 @@ fn array<'py>(Array { shape, data }: Array, dtype: &Bound<'py, PyArrayDescr>) ->
 
 fn packed<'py>(py: Python<'py>, shape: &[usize], strings: Strings) -> PyResult<Bound<'py, PyAny>> {
     static PACKED: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    let (bytes, ends) = strings.into_parts().map_err(|error| exception(py, &error))?;
-    let data = Array { shape: std::iter::once(bytes.len()).collect(), data: Data::Buffer(bytes) };
+    let (data, ends) = strings.into_parts().map_err(|error| exception(py, &error))?;
     let offsets = PyArray1::from_iter(py, std::iter::once(0).chain(ends).map(|offset| offset as i64));
     let class = PACKED.import(py, "tfrush._arrays", "PackedStrings")?;
     let packed = class.call_method1(intern!(py, "__new__"), (class,))?;
-    packed.setattr(intern!(py, "data"), array(data, &numpy::dtype::<u8>(py))?)?;
+    packed.setattr(intern!(py, "data"), bytes(py, data)?)?;
     packed.setattr(intern!(py, "offsets"), offsets)?;
     packed.setattr(intern!(py, "shape"), PyTuple::new(py, shape)?)?;
     Ok(packed)

@@ -75,11 +75,20 @@ impl Schema {
         if self.core.spec().columns.is_none() {
             return self.payloads_element(py, values);
         }
-        let element = self.template.bind(py).copy()?;
-        for ((name, dtype), value) in self.outputs.iter().zip(values) {
-            element.set_item(name, self.column(value, dtype.bind(py))?)?;
+        self.named(self.template.bind(py).copy()?, values.into_iter().enumerate()).map(Bound::into_any)
+    }
+
+    /// Puts columns into `dict` under their names. Each comes with its position among the outputs.
+    pub fn named<'py>(
+        &self,
+        dict: Bound<'py, PyDict>,
+        columns: impl IntoIterator<Item = (usize, Value)>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        for (output, value) in columns {
+            let (name, dtype) = &self.outputs[output];
+            dict.set_item(name, self.column(value, dtype.bind(dict.py()))?)?;
         }
-        Ok(element.into_any())
+        Ok(dict)
     }
 
     fn column<'py>(&self, value: Value, dtype: &Bound<'py, PyArrayDescr>) -> PyResult<Bound<'py, PyAny>> {

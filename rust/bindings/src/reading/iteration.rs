@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use tfrush_core::base::threads::lock;
 use tfrush_core::read::{self, Control};
 
@@ -16,6 +17,7 @@ pub struct Iteration {
     core: Mutex<Option<read::Iteration>>,
     control: Weak<Control>,
     pub snapshot: read::Snapshot,
+    whole: Option<read::Whole>,
     schema: Py<Schema>,
     /// The step that was given last, with its number. An interrupt may make the caller lose it and ask again.
     latest: Mutex<Option<(u64, Py<Step>)>>,
@@ -37,6 +39,7 @@ impl Iteration {
         Self {
             control: Arc::downgrade(&core.control()),
             snapshot: core.snapshot(),
+            whole: core.whole(),
             core: Mutex::new(Some(core)),
             schema,
             latest: Mutex::default(),
@@ -78,6 +81,12 @@ impl Iteration {
     fn facts(&self, py: Python<'_>) -> PyResult<Vec<Vec<FileFacts>>> {
         let sources = detached(py, |interrupt| self.snapshot.facts(interrupt))?;
         Ok(sources.into_iter().map(|files| files.into_iter().map(FileFacts::from).collect()).collect())
+    }
+
+    /// The columns that were decoded into one array each, by name. All `rows` rows have been taken.
+    fn take_whole<'py>(&self, py: Python<'py>, rows: usize) -> PyResult<Bound<'py, PyDict>> {
+        let columns = detached(py, |_| self.whole.as_ref().map_or(Ok(Vec::new()), |whole| whole.take(rows)))?;
+        self.schema.get().named(PyDict::new(py), columns)
     }
 
     fn stats(&self) -> Stats {

@@ -11,6 +11,7 @@ use tfrush_core::export::{self as core, Piece, Run, Store};
 
 use super::batch::bytes_of;
 use crate::errors::detached;
+use crate::parsing::arrays;
 
 /// From an `_export.stores.Piece`.
 #[derive(FromPyObject)]
@@ -76,41 +77,27 @@ impl Gatherer {
     }
 
     /// Hands over the memory of a store, which is then empty.
-    fn take<'py>(&mut self, py: Python<'py>, store: usize) -> PyResult<Bound<'py, PyArray1<u8>>> {
-        match std::mem::replace(&mut self.0.stores[store], Store::in_memory()).into_memory() {
-            // SAFETY: the pages are mapped, at this address, until they are dropped.
-            Some((mut pages, len)) => unsafe { array_of(py, pages.as_mut_ptr(), len, pages) },
-            None => Ok(PyArray1::zeros(py, 0, false)),
-        }
+    fn take<'py>(&mut self, py: Python<'py>, store: usize) -> PyResult<Bound<'py, PyAny>> {
+        let store = std::mem::replace(&mut self.0.stores[store], Store::in_memory());
+        arrays::bytes(py, detached(py, |_| store.into_buffer())?)
     }
+}
+
+/// The base of a file's array, which unmaps it when the last view is gone.
+#[pyclass(frozen, module = "tfrush._native.writing")]
+struct Mapping {
+    _pages: Box<dyn Any + Send + Sync>,
 }
 
 /// The whole file as a read-only array.
 #[pyfunction]
 pub fn map_file(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyArray1<u8>>> {
     let pages = detached(py, |_| core::map_file(&path))?;
-    // SAFETY: the pages are mapped, at this address, until they are dropped. The array is made read-only at once, and
-    // numpy does not undo that for an array whose base exports no writable buffer.
-    let array = unsafe { array_of(py, pages.as_ptr(), pages.len(), pages)? };
+    let (start, len) = (pages.as_ptr(), pages.len());
+    let owner = Bound::new(py, Mapping { _pages: Box::new(pages) })?;
+    // SAFETY: the pages stay at this address as long as `owner` lives, which the array keeps as its base. The array is
+    // made read-only at once, and numpy does not undo that for an array whose base exports no writable buffer.
+    let array = unsafe { PyArray1::borrow_from_array(&ArrayView1::from_shape_ptr(len, start), owner.into_any()) };
     array.readwrite().make_nonwriteable();
     Ok(array)
-}
-
-/// The base of an array, which frees the memory when the last view of it is gone.
-#[pyclass(frozen, module = "tfrush._native.writing")]
-struct Mapping {
-    _pages: Box<dyn Any + Send + Sync>,
-}
-
-/// # Safety
-/// `start` points to `len` bytes, which stay there for as long as `pages` lives, wherever that moves.
-unsafe fn array_of(
-    py: Python<'_>,
-    start: *const u8,
-    len: usize,
-    pages: impl Any + Send + Sync,
-) -> PyResult<Bound<'_, PyArray1<u8>>> {
-    let owner = Bound::new(py, Mapping { _pages: Box::new(pages) })?;
-    // SAFETY: the bytes live as long as `owner`, which the array keeps as its base.
-    Ok(unsafe { PyArray1::borrow_from_array(&ArrayView1::from_shape_ptr(len, start), owner.into_any()) })
 }

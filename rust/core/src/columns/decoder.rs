@@ -11,7 +11,7 @@ use super::strings::Blocks;
 use super::value::{Array, Value, shape};
 use super::{mixed, stack, stored_keys};
 use crate::base::error::{Error, Result};
-use crate::base::memory::{Buffer, Bytes, Pool};
+use crate::base::memory::{Buffer, Bytes, Pool, WholeColumns};
 use crate::base::simd::prefetch_start;
 use crate::format::example::Map;
 use crate::order::Part;
@@ -38,6 +38,28 @@ pub(crate) struct Context {
     /// Keys random crops and flips, together with each row's pick.
     pub seed: u64,
     pub sharing: Sharing,
+    /// If there are any, the columns that are filled in place go there, and have no values in the batches.
+    pub whole: Option<WholeColumns>,
+}
+
+impl Context {
+    /// It takes no census, makes no views, and crops as seed 0 does.
+    pub fn new(schema: Arc<Schema>, pool: Pool) -> Self {
+        Self { schema, census: Census::silent(), pool, seed: 0, sharing: Sharing::Unknown, whole: None }
+    }
+
+    /// Hands over the first `len` rows of the whole columns, each with its position among the outputs.
+    pub fn take_whole(&self, len: usize) -> Result<Vec<(usize, Value)>> {
+        let buffers = self.whole.as_ref().map(|whole| whole.take(len)).transpose()?;
+        let outputs = self.schema.filled_outputs.iter().zip(buffers.unwrap_or_default());
+        Ok(outputs.map(|(output, buffer)| (*output, self.filled(*output, len, buffer))).collect())
+    }
+
+    fn filled(&self, output: usize, len: usize, buffer: Buffer) -> Value {
+        let dims = self.schema.outputs()[output].column_type.known_dims().unwrap_or_default();
+        let is_elsewhere = len > 0 && buffer.is_empty();
+        Value::Array(Array::new(shape(len, if is_elsewhere { &[0] } else { &dims }), buffer))
+    }
 }
 
 /// What is known of the memory of the records, which a batch may share.
@@ -85,9 +107,9 @@ impl Decoder {
         Self { workspace: Workspace::new(context.pool.clone()), tally: Tally::new(&context.schema), inputs, context }
     }
 
-    /// A decoder that belongs to no iterator. It takes no census, makes no views, and crops as seed 0 does.
+    /// A decoder that belongs to no iterator.
     pub fn standalone(schema: Arc<Schema>, pool: Pool) -> Self {
-        Self::new(Arc::new(Context { schema, census: Census::silent(), pool, seed: 0, sharing: Sharing::Unknown }))
+        Self::new(Arc::new(Context::new(schema, pool)))
     }
 
     /// A decoder for batches of `rows` rows or `most_bytes`, of which each call may fill only a part.
@@ -183,8 +205,7 @@ impl Decoder {
         let mut built = built.into_iter();
         for (output, buffer) in schema.filled_outputs.iter().zip(filled) {
             values.extend(built.by_ref().take(output - values.len()));
-            let dims = schema.outputs()[*output].column_type.known_dims().unwrap_or_default();
-            values.push(Value::Array(Array::new(shape(len, &dims), buffer)));
+            values.push(self.context.filled(*output, len, buffer));
         }
         values.extend(built);
         Ok(if schema.spec().batched { values } else { values.into_iter().map(Value::only_row).collect() })

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Census;
-use super::decoder::{Context, Decoder, RowError, Sharing};
+use super::decoder::{Context, Decoder, RowError};
 use super::merge::{Run, merge};
 use super::schema::{Output, Schema};
 use super::spec::SchemaSpec;
@@ -85,15 +84,8 @@ fn describe(column: &ColumnType) -> String {
 /// A decoder for each input of the context's schema.
 pub(super) fn decoders(context: &Context) -> Vec<Decoder> {
     let decoder = |input: &Input| {
-        let schema = Arc::clone(&input.schema);
-        let pool = context.pool.clone();
-        Decoder::new(Arc::new(Context {
-            schema,
-            census: Census::silent(),
-            pool,
-            seed: context.seed,
-            sharing: Sharing::Unknown,
-        }))
+        let own = Context::new(Arc::clone(&input.schema), context.pool.clone());
+        Decoder::new(Arc::new(Context { seed: context.seed, ..own }))
     };
     context.schema.inputs.iter().map(decoder).collect()
 }

@@ -7,19 +7,14 @@ use super::piece::Piece;
 use super::store::{JOB_BYTES, Store, Target};
 use crate::base::cancel::Interrupt;
 use crate::base::error::{Error, Result};
+use crate::base::memory::HugePages;
 use crate::base::threads::parallel_map;
-
-/// A store of this size dwarfs the unused part of its last huge page.
-const HUGE_PAGES_FROM: usize = 24 << 20;
-/// So many stores get huge pages from the smaller size on. Together they leave at most 64 MiB unused.
-const EARLY_STORES: usize = 32;
-const EARLY_HUGE_PAGES_FROM: usize = 128 << 10;
 
 /// The stores of one export. After an error their content is of no use.
 pub struct Gatherer {
     pub stores: Vec<Store>,
     threads: usize,
-    early_stores_left: usize,
+    huge_pages: HugePages,
 }
 
 /// A range of a store, and the parts of pieces that fill it.
@@ -30,7 +25,7 @@ struct CopyJob<'a> {
 
 impl Gatherer {
     pub fn new(threads: usize) -> Self {
-        Self { stores: Vec::new(), threads, early_stores_left: EARLY_STORES }
+        Self { stores: Vec::new(), threads, huge_pages: HugePages::default() }
     }
 
     /// Appends to each store the pieces that have its place in `pieces`.
@@ -39,12 +34,7 @@ impl Gatherer {
         for (store, pieces) in self.stores.iter_mut().zip(pieces) {
             let start = store.len;
             let end = start + pieces.iter().map(|piece| piece.len()).sum::<usize>();
-            if !store.has_huge_pages && end >= EARLY_HUGE_PAGES_FROM && self.early_stores_left > 0 {
-                self.early_stores_left -= 1;
-                store.has_huge_pages = true;
-            }
-            store.has_huge_pages |= end >= HUGE_PAGES_FROM;
-            store.grow_to(end)?;
+            store.grow_to(end, &mut self.huge_pages)?;
             cut_into_jobs(store, start, pieces, &mut jobs);
         }
         run(jobs, self.threads)
@@ -64,7 +54,8 @@ impl Gatherer {
         if row_bytes == 0 {
             return Ok(());
         }
-        store.grow_to(runs.iter().map(|run| run.rows).sum::<usize>().saturating_mul(row_bytes))?;
+        let rows: usize = runs.iter().map(|run| run.rows).sum();
+        store.grow_to(rows.saturating_mul(row_bytes), &mut self.huge_pages)?;
         // Rows only move toward the end. So by starting with the last ones, none is overwritten before it is read.
         for blocks in padding::blocks(runs, row_bytes).rchunks(2 * self.threads) {
             if interrupt() {

@@ -11,11 +11,10 @@ fn gathered(fill: impl Fn(&mut Gatherer)) -> Vec<u8> {
         let mut gatherer = Gatherer::new(3);
         gatherer.stores.push(store);
         fill(&mut gatherer);
-        gatherer.stores.remove(0).into_memory()
+        gatherer.stores.remove(0).into_buffer().unwrap()
     });
-    let (pages, len) = memory.unwrap();
-    assert!(fs::read(file.path()).unwrap()[64..] == pages[..len]);
-    pages[..len].to_vec()
+    assert!(fs::read(file.path()).unwrap()[64..] == *memory);
+    memory.to_vec()
 }
 
 #[test]

@@ -19,7 +19,9 @@ use crate::plan::{Env, Plan};
 
 /// Busy workers let the consumer sleep this long, since waking it for each small batch costs more than making one.
 const LEAST_SLEEP: Duration = Duration::from_micros(500);
-/// The consumer then looks for itself after this long, in case the workers have gone on to slow tasks.
+/// It is woken at once for a batch of this size, whose memory would leave the cache before it is reused.
+const URGENT_BYTES: usize = 2 << 20;
+/// The consumer looks for itself after this long, in case the workers have gone on to slow tasks.
 const FIRST_LOOK: Duration = Duration::from_millis(3);
 
 /// Where the time has gone. The workers' times are summed over the threads.
@@ -70,6 +72,10 @@ type Locked<'a> = MutexGuard<'a, State>;
 impl State {
     fn has_output(&self) -> bool {
         self.schedule.as_ref().is_some_and(|schedule| schedule.dealer.has_output())
+    }
+
+    fn is_output_urgent(&self) -> bool {
+        self.schedule.as_ref().is_some_and(|schedule| schedule.dealer.next_output_bytes() >= URGENT_BYTES)
     }
 
     /// Takes in the result of a worker's last work, and hands out its next if it `stays`.
@@ -168,11 +174,15 @@ impl Control {
             }
 
             let has_spare_core = state.workers < self.most_workers;
-            let is_due = |since| has_spare_core || start - since >= LEAST_SLEEP;
+            let is_due = |since| has_spare_core || state.is_output_urgent() || start - since >= LEAST_SLEEP;
             let wakes_consumer = state.waited_since.is_some_and(is_due) && state.has_output();
             self.unlock_and_invite(state);
             if wakes_consumer {
                 self.changed.notify_all();
+                if !has_spare_core {
+                    // The system might otherwise let the consumer wait for the end of this thread's time slice.
+                    std::thread::yield_now();
+                }
             }
             let new_assembler = || Assembler::new(Arc::clone(&self.context), self.batching);
             drop(garbage);

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::queue::{Finished, Output, Queue};
-use super::shared_batch::{Seal, SharedBatch};
+use super::shared_batch::{Room, Seal, SharedBatch};
 use crate::base::error::{Error, Result};
 use crate::base::threads::drop_later;
 use crate::columns::{Context, Sharing};
@@ -81,6 +81,8 @@ pub(super) struct Dealer {
     /// Some columns' size depends on the data, and no batch has yet shown it. An image may grow a thousandfold.
     is_size_unknown: bool,
     has_filled_a_batch: bool,
+    /// If the rows go into whole columns, how many of them lie in the batches before the open one.
+    whole_rows: Option<usize>,
 }
 
 impl Dealer {
@@ -97,6 +99,7 @@ impl Dealer {
             row_bytes: fixed_row_bytes.saturating_add(BATCH_OVERHEAD / batching.size),
             is_size_unknown: schema.finishes_from_records(),
             has_filled_a_batch: false,
+            whole_rows: context.whole.as_ref().map(|_| 0),
         }
     }
 
@@ -117,6 +120,11 @@ impl Dealer {
 
     pub fn has_output(&self) -> bool {
         self.queue.has_output(self.has_batch_coming())
+    }
+
+    /// About how much memory the next output holds.
+    pub fn next_output_bytes(&self) -> usize {
+        self.queue.first_bytes()
     }
 
     pub fn take_output(&mut self, out: &mut VecDeque<Output>) {
@@ -161,7 +169,7 @@ impl Dealer {
         let mut left = run.len();
         let mut targets = Vec::new();
         while left > 0 {
-            if self.open.is_none() && left >= size {
+            if self.open.is_none() && left >= size && self.whole_rows.is_none() {
                 let batches = left / size;
                 targets.push(Target::Own { ticket: self.queue.reserve(batches * size * row_bytes, false), batches });
                 left %= size;
@@ -186,13 +194,19 @@ impl Dealer {
     fn open_batch(&self) -> OpenBatch {
         let is_small = self.fixed_row_bytes.saturating_mul(self.batching.size) <= MOST_RESERVED_ON_TRUST;
         let reserves = is_small || self.has_filled_a_batch || self.batching.is_always_full;
-        OpenBatch { batch: Arc::new(SharedBatch::new(reserves.then_some(self.batching.size))), rows: 0, bytes: 0 }
+        let room = match self.whole_rows {
+            Some(first) => Room::Whole(first),
+            None if reserves => Room::Reserved(self.batching.size),
+            None => Room::ForEachJob,
+        };
+        OpenBatch { batch: Arc::new(SharedBatch::new(room)), rows: 0, bytes: 0 }
     }
 
     /// Gives the batch its place in the queue, and gives up the dealer's own hold on it.
     fn seal(&mut self, open: OpenBatch, is_dropped: bool) -> Arc<SharedBatch> {
         let ticket = self.queue.reserve(open.bytes + usize::from(is_dropped) * EPOCH_END_BYTES, is_dropped);
         open.batch.seal(Seal { ticket, rows: open.rows, is_dropped });
+        self.whole_rows = self.whole_rows.map(|rows| rows + open.rows);
         open.batch
     }
 

@@ -7,7 +7,7 @@ use super::Batching;
 use super::control::Pipeline;
 use super::queue::Output;
 use crate::base::error::{Error, Result};
-use crate::columns::{Census, Context, Schema, Sharing};
+use crate::columns::{Context, Schema};
 use crate::index::IndexSlot;
 use crate::order::Remainder;
 use crate::plan::{Env, Scan};
@@ -27,13 +27,7 @@ pub(crate) fn build_indexes(env: &Arc<Env>, slots: Arc<[Arc<IndexSlot>]>) -> Res
 /// Returns the end of the scan's epoch or its failure, or nothing if it was cancelled.
 fn run_to_the_end(env: &Arc<Env>, scan: Scan) -> Result<Option<Output>> {
     let schema = Arc::new(Schema::payloads(false, false));
-    let context = Arc::new(Context {
-        census: Census::new(&schema),
-        schema,
-        pool: env.pool.clone(),
-        seed: 0,
-        sharing: Sharing::Unknown,
-    });
+    let context = Arc::new(Context::new(schema, env.pool.clone()));
     let batching = Batching::new(1, Remainder::Keep, env.skip);
     let pipeline = Pipeline::start(Box::new(scan), env, &context, batching, env.threads + env.requests)?;
     let mut outputs = VecDeque::new();

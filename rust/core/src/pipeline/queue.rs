@@ -94,6 +94,10 @@ impl Queue {
         self.bytes
     }
 
+    pub fn first_bytes(&self) -> usize {
+        self.entries.front().map_or(0, |first| first.bytes)
+    }
+
     /// `has_batch_coming` says that a batch is sure to follow the last entry.
     pub fn knows_what_follows_first(&self, has_batch_coming: bool) -> bool {
         self.entries.len() + usize::from(has_batch_coming) >= 2

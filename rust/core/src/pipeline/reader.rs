@@ -66,6 +66,10 @@ impl Reader {
         Arc::clone(&self.pipeline.control)
     }
 
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     /// Whether [`Self::next`] will return at once.
     pub fn is_ready(&self) -> bool {
         matches!(self.received.front(), Some(Output::Batch(Batch { values: Some(_), .. })))

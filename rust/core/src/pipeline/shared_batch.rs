@@ -1,7 +1,6 @@
 //! A batch that spans jobs. Each job fills its own rows, and whichever lets go of the batch last finishes it.
 //!
-//! Usually the first job takes buffers for the whole batch. A batch that may be far larger than the dataset reserves
-//! nothing: each job fills buffers of its own, and they are joined at the end.
+//! [`Room`] says where those rows lie.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -17,9 +16,19 @@ const MOST_SLACK: usize = 1 << 20;
 /// Beyond this the copy would cost more memory than it saves: the slack of so large a buffer was never touched.
 const LARGEST_COPY: usize = 64 << 20;
 
+/// The memory of a batch's columns of fixed size.
+#[derive(Clone, Copy)]
+pub(super) enum Room {
+    /// The first job takes buffers for this many rows. That is the usual way.
+    Reserved(usize),
+    /// The batch may be far larger than the dataset. So each job fills buffers of its own, which are joined at the end.
+    ForEachJob,
+    /// The context's whole columns, from this row on.
+    Whole(usize),
+}
+
 pub(super) struct SharedBatch {
-    /// How many rows its buffers have, unless each job has its own.
-    reserved_rows: Option<usize>,
+    room: Room,
     columns: OnceLock<Option<SharedColumns>>,
     /// Why some buffer could not be had.
     failure: OnceLock<Arc<Error>>,
@@ -48,7 +57,7 @@ pub(super) struct Findings {
 struct Part {
     first_row: usize,
     findings: Findings,
-    /// It is empty if the batch has reserved its rows.
+    /// It is empty except under [`Room::ForEachJob`].
     own_buffers: Vec<Buffer>,
 }
 
@@ -61,9 +70,9 @@ pub(super) struct FilledBatch {
 }
 
 impl SharedBatch {
-    pub fn new(reserved_rows: Option<usize>) -> Self {
+    pub fn new(room: Room) -> Self {
         Self {
-            reserved_rows,
+            room,
             columns: OnceLock::new(),
             failure: OnceLock::new(),
             parts: Mutex::default(),
@@ -83,18 +92,22 @@ impl SharedBatch {
     pub fn fill(&self, context: &Context, rows: Range<usize>, decode: impl FnOnce(Vec<&mut [u8]>) -> Findings) {
         let row_bytes = context.schema.row_bytes();
         let mut own_buffers = Vec::new();
-        let outs = if let Some(reserved) = self.reserved_rows {
-            let reserve = || self.unless_failed(SharedColumns::new(&context.pool, reserved, row_bytes));
-            let Some(columns) = self.columns.get_or_init(reserve) else { return };
-            columns.claim(rows.clone())
-        } else {
+        let findings = match self.room {
+            Room::Reserved(reserved) => {
+                let reserve = || self.unless_failed(SharedColumns::new(&context.pool, reserved, row_bytes));
+                self.columns.get_or_init(reserve).as_ref().map(|columns| decode(columns.claim(rows.clone())))
+            }
             // No pool keeps them, so that the batch is never in memory twice.
-            let Some(buffers) = self.unless_failed(Pool::new(0).take_columns(rows.len(), row_bytes)) else { return };
-            own_buffers = buffers;
-            own_buffers.iter_mut().map(|buffer| &mut **buffer).collect()
+            Room::ForEachJob => self.unless_failed(Pool::new(0).take_columns(rows.len(), row_bytes)).map(|buffers| {
+                own_buffers = buffers;
+                decode(own_buffers.iter_mut().map(|buffer| &mut **buffer).collect())
+            }),
+            Room::Whole(first) => {
+                let whole = context.whole.as_ref().expect("the dealer has seen them");
+                self.unless_failed(whole.fill(first + rows.start..first + rows.end, decode))
+            }
         };
-        let findings = decode(outs);
-        lock(&self.parts).push(Part { first_row: rows.start, findings, own_buffers });
+        lock(&self.parts).extend(findings.map(|findings| Part { first_row: rows.start, findings, own_buffers }));
     }
 
     fn unless_failed<T>(&self, result: Result<T>) -> Option<T> {
@@ -112,6 +125,9 @@ impl SharedBatch {
             (Some(fault), _) => Err(fault),
             (None, _) if seal.is_dropped => Ok(Vec::new()),
             (None, Some(columns)) => cut(context, columns, seal.rows).map_err(Arc::new),
+            (None, None) if context.whole.is_some() => {
+                context.pool.take_columns(0, context.schema.row_bytes()).map_err(Arc::new)
+            }
             (None, None) => join(context, parts, seal.rows).map_err(Arc::new),
         };
         Some(FilledBatch { seal, pieces, buffers })

@@ -12,7 +12,7 @@ use crate::base::cancel::CancelToken;
 use crate::base::memory::Pool;
 use crate::base::random::Random;
 use crate::base::threads::collecting_drops;
-use crate::columns::{Census, Context, Data, Schema, Sharing, Value};
+use crate::columns::{Context, Data, Schema, Value};
 use crate::index::{Catalog, IndexCache, IndexPlace, IndexSlot};
 use crate::order::{Dealing, EpochRoute, Order, Picks, Population, Remainder, Route, Shuffle, Worker};
 use crate::plan::{Env, Epochs, Indexed, Plan, Scan, Stride};
@@ -121,13 +121,7 @@ fn epoch_of(numbers: &[u64], size: u64, lost: Option<u64>) -> Vec<Event> {
 /// Each turn hands out work, does some, hands in some result, or takes the output. It panics if none is possible.
 fn run_in_random_order(plan: impl Plan + 'static, env: &Arc<Env>, size: u64, random: &mut Random) -> Vec<Event> {
     let schema = Arc::new(Schema::payloads(true, true));
-    let context = Arc::new(Context {
-        census: Census::new(&schema),
-        schema,
-        pool: Pool::new(0),
-        seed: 0,
-        sharing: Sharing::Unknown,
-    });
+    let context = Arc::new(Context::new(schema, Pool::new(0)));
     let batching = Batching::new(size as usize, Remainder::Keep, env.skip);
     let mut schedule = Schedule::new(Box::new(plan), env, &context, batching);
     let mut assembler = Assembler::new(context, batching);

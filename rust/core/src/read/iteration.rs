@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Snapshot;
 use crate::base::cancel::Interrupt;
-use crate::base::error::Error;
-use crate::columns::Value;
+use crate::base::error::{Error, Result};
+use crate::columns::{Context, Value};
 use crate::order::{Dealing, Position, Remainder, Worker};
 use crate::pipeline::{Control, Delivery, Reader};
 use crate::plan::Fault;
@@ -21,6 +21,16 @@ pub struct Element {
     pub ends_epoch: bool,
     pub skipped: Vec<Fault>,
     pub warnings: Vec<String>,
+}
+
+/// The columns that an iteration has decoded into one array each. They outlast it.
+pub struct Whole(Arc<Context>);
+
+impl Whole {
+    /// Hands them over, each with its position among the outputs. The iteration must have delivered `rows` rows.
+    pub fn take(&self, rows: usize) -> Result<Vec<(usize, Value)>> {
+        self.0.take_whole(rows)
+    }
 }
 
 /// Dropping it ends its threads and closes its files.
@@ -79,6 +89,12 @@ impl Iteration {
     /// The files as this iteration found them. It outlasts the iteration.
     pub fn snapshot(&self) -> Snapshot {
         self.snapshot.clone()
+    }
+
+    /// `None` unless [`super::Options::whole_columns`] holds.
+    pub fn whole(&self) -> Option<Whole> {
+        let context = self.reader.context();
+        context.whole.is_some().then(|| Whole(Arc::clone(context)))
     }
 
     /// Whether [`Self::next`] will return at once.

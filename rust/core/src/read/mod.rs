@@ -15,7 +15,7 @@ mod spec;
 use std::sync::Arc;
 
 pub use cursor::{Claim, Cursor};
-pub use iteration::{Element, Iteration};
+pub use iteration::{Element, Iteration, Whole};
 pub use options::{OnError, Options};
 pub use snapshot::Snapshot;
 pub use source::{FileFacts, Source};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileName, Source};
 use crate::base::cancel::CancelToken;
-use crate::base::memory::Pool;
+use crate::base::memory::{Pool, WholeColumns};
 use crate::base::threads::usable_cores;
 use crate::columns::{Census, Context, Schema, Sharing};
 use crate::index::{IndexCache, IndexPlace};
@@ -28,6 +28,8 @@ pub struct Options {
     pub index_folder: Option<FileName>,
     /// A batch ends early once it holds about this much. It is for a consumer that joins the batches.
     pub batch_bytes: Option<usize>,
+    /// Columns of a fixed size are decoded into one array each, which [`super::Whole`] hands over.
+    pub whole_columns: bool,
     /// An iteration takes a [`super::Snapshot`] of its files.
     pub saves_state: bool,
 }
@@ -48,6 +50,7 @@ impl Default for Options {
             on_error: OnError::Raise,
             index_folder: None,
             batch_bytes: None,
+            whole_columns: false,
             saves_state: false,
         }
     }
@@ -89,6 +92,8 @@ impl Options {
 
     pub(crate) fn context(&self, schema: Arc<Schema>, seed: u64, sharing: Sharing, pool: Option<Pool>) -> Arc<Context> {
         let pool = pool.unwrap_or_else(|| Pool::new(self.memory / 2));
-        Arc::new(Context { census: Census::new(&schema), schema, pool, seed, sharing })
+        assert!(!(self.whole_columns && self.skips()), "a row that is skipped would leave a gap");
+        let whole = self.whole_columns.then(|| WholeColumns::new(schema.row_bytes()));
+        Arc::new(Context { census: Census::new(&schema), schema, pool, seed, sharing, whole })
     }
 }

@@ -2,12 +2,16 @@
 
 mod bytes;
 mod cuda;
+mod growing;
 mod pages;
 mod pool;
 mod shared;
+mod whole;
 
 pub(crate) use bytes::mapped_files;
 pub use bytes::{Bytes, View};
 pub use cuda::gpu_memory;
+pub(crate) use growing::{Growing, HugePages, populate};
 pub use pool::{Buffer, Pool};
 pub(crate) use shared::SharedColumns;
+pub(crate) use whole::WholeColumns;

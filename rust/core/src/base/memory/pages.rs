@@ -8,7 +8,7 @@ use super::cuda::{Gpu, Registered};
 use crate::base::address_space;
 
 const PAGE: usize = 4096;
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// The size of the mapping for a buffer of `len` bytes, or `None` if there can be no such mapping.
 ///

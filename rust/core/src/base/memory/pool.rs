@@ -5,6 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
+use memmap2::MmapMut;
+
 use super::cuda::Gpu;
 use super::pages::{Pages, size_class};
 use crate::base::error::{Error, Result};
@@ -14,7 +16,7 @@ use crate::base::threads::{assert_unlocked, drop_later, lock};
 /// TensorFlow takes an array without a copy only if it has this alignment.
 const ALIGNMENT: usize = 64;
 /// Smaller buffers come from the system allocator, which reuses them well enough.
-const POOLED_FROM: usize = 16 << 10;
+const POOLED_FROM: usize = 4 << 10;
 /// A spare buffer that has waited this long has a size that is no longer asked for.
 const STALE: Duration = Duration::from_secs(2);
 /// This many spare buffers are kept however large they are, so that a batch beyond the limit is still reused.
@@ -207,6 +209,8 @@ enum Memory {
     Heap { heap: Vec<u8>, start: usize },
     /// `pages` is `None` only during the drop.
     Pages { pages: Option<Pages>, home: Weak<Store> },
+    /// It belongs to no pool.
+    Map(MmapMut),
 }
 
 impl Memory {
@@ -220,6 +224,11 @@ impl Memory {
 }
 
 impl Buffer {
+    /// The first `len` bytes of `map`.
+    pub(super) fn owning(map: MmapMut, len: usize) -> Self {
+        Self { memory: Memory::Map(map), len }
+    }
+
     pub(crate) fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }
@@ -238,6 +247,7 @@ impl Deref for Buffer {
         match &self.memory {
             Memory::Heap { heap, start } => &heap[*start..][..self.len],
             Memory::Pages { pages, .. } => &pages.as_deref().unwrap_or_default()[..self.len],
+            Memory::Map(map) => &map[..self.len],
         }
     }
 }
@@ -248,6 +258,7 @@ impl DerefMut for Buffer {
         match &mut self.memory {
             Memory::Heap { heap, start } => &mut heap[*start..][..self.len],
             Memory::Pages { pages, .. } => &mut pages.as_deref_mut().unwrap_or_default()[..self.len],
+            Memory::Map(map) => &mut map[..self.len],
         }
     }
 }

@@ -10,12 +10,24 @@ use super::{Buffer, Pool};
 use crate::base::error::Result;
 use crate::base::threads::lock;
 
+/// The end of each range of rows that has been given out, by its start.
+#[derive(Default)]
+pub(super) struct Claims(Mutex<BTreeMap<usize, usize>>);
+
+impl Claims {
+    /// It panics if there are no rows, or if one of them has been claimed before.
+    pub fn claim(&self, rows: Range<usize>) {
+        let mut claimed = lock(&self.0);
+        assert!(!rows.is_empty() && claimed.range(..rows.end).next_back().is_none_or(|(_, end)| *end <= rows.start));
+        claimed.insert(rows.start, rows.end);
+    }
+}
+
 /// A buffer for each of some columns. Each row can be claimed once, by any thread.
 pub(crate) struct SharedColumns {
     columns: Vec<Column>,
     rows: usize,
-    /// The end of each range of rows that has been claimed, by its start.
-    claimed: Mutex<BTreeMap<usize, usize>>,
+    claims: Claims,
 }
 
 struct Column {
@@ -37,17 +49,14 @@ impl SharedColumns {
             let start = NonNull::from(&mut *buffer).cast();
             Ok(Column { buffer, start, row_bytes })
         };
-        Ok(Self { columns: row_bytes.iter().map(column).collect::<Result<_>>()?, rows, claimed: Mutex::default() })
+        Ok(Self { columns: row_bytes.iter().map(column).collect::<Result<_>>()?, rows, claims: Claims::default() })
     }
 
     /// The bytes of `rows` in each column. It panics if there are none, or if one of them has been claimed before.
-    #[expect(clippy::mut_from_ref, reason = "`claimed` makes the access exclusive")]
+    #[expect(clippy::mut_from_ref, reason = "`claims` makes the access exclusive")]
     pub fn claim(&self, rows: Range<usize>) -> Vec<&mut [u8]> {
-        assert!(rows.start < rows.end && rows.end <= self.rows);
-        let mut claimed = lock(&self.claimed);
-        assert!(claimed.range(..rows.end).next_back().is_none_or(|(_, end)| *end <= rows.start));
-        claimed.insert(rows.start, rows.end);
-        drop(claimed);
+        assert!(rows.end <= self.rows);
+        self.claims.claim(rows.clone());
         let bytes = |column: &Column| {
             // SAFETY: the rows lie inside the buffer, which lives as long as `self`, and no other claim has them.
             unsafe {
