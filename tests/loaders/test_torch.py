@@ -127,6 +127,15 @@ def test_a_sampler_gets_new_draws_in_each_epoch(data, workers):
     assert len(set(torch.cat([*loader, *loader]).tolist())) == 206
 
 
+def test_a_sampler_cannot_start_within_an_epoch(data):
+    ds = tfrush.read(data, NUMBER, shuffle=True)
+    ds.set_epoch(0, step=10)
+    with pytest.raises(ValueError, match="resume the sampler"):
+        list(DataLoader(ds, batch_size=50, shuffle=True))
+    ds.set_epoch(1)
+    assert sorted(numbers(DataLoader(ds, batch_size=50, shuffle=True))) == ALL
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("options", [{"shuffle": "blocks"}, {}, {"batch_size": 10, "drop_remainder": True}], ids=str)
 def test_workers_lose_nothing(data, options):

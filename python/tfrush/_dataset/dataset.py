@@ -142,6 +142,11 @@ class Dataset:
         The Dataset's own shuffle does not count, since a sampler has chosen the numbers. Random crops and the draws of
         a `map` are new at each call. They come from Python's `random`, which a `DataLoader` seeds in each worker.
         """
+        if self.cursor.step:
+            raise ValueError(
+                "set_epoch(step=...) leaves out the start of the Dataset's own order, which a sampler does not follow: "
+                "resume the sampler itself, or give the DataLoader a tfrush.torch.IterableDataset"
+            )
         return self._elements_at(numbers, self.plan.with_options(shuffle=False, seed=random.getrandbits(64)))
 
     def _elements_at(self, indexes: Iterable[SupportsIndex], plan: ReadPlan) -> list[Any]:
