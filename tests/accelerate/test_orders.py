@@ -161,6 +161,31 @@ def test_a_seed_gives_tensorflows_series_of_orders_to_every_pipeline_of_a_shuffl
     assert series(accelerated) == series(lambda dataset: dataset)
 
 
+@pytest.mark.filterwarnings("error::tfrush.tf.FallbackWarning")
+def test_passes_within_one_function_get_different_orders_of_a_seeded_shuffle(files):
+    def two_loops(dataset):
+        first = second = tf.zeros(16, tf.int64)
+        for batch in dataset:
+            first = batch
+        for batch in dataset:
+            second = batch
+        return first, second
+
+    def two_iterators(dataset):
+        return next(iter(dataset)), next(iter(dataset))
+
+    def orders(reader, passes):
+        @tf.function
+        def run():
+            return passes(reader(files).shuffle(30, seed=7).map(get_id).batch(16, drop_remainder=True))
+
+        # The two iterators start at once, and either may be the first.
+        return [sorted(batch.numpy().tolist() for batch in run()) for _ in range(10)]
+
+    for passes in (two_loops, two_iterators):
+        assert orders(TFRecordDataset, passes) == orders(Reader, passes)
+
+
 @pytest.mark.parametrize("of_names", [False, True])
 def test_the_parts_of_one_unseeded_order_never_overlap(files, of_names):
     def shuffled(dataset):

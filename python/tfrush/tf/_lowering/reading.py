@@ -27,6 +27,8 @@ from .tensors import carrier
 #: The values that a function makes of one chunk hold about this much at most.
 _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 1024
+#: The attribute in which a graph keeps the tensor of `_run_of`.
+_RUN = "_tfrush_run"
 _SCHEMES = (b"gs://", b"s3://", b"http://", b"https://", b"az://")
 
 
@@ -50,7 +52,7 @@ def read(plan: Plan, variant_of: Callable[[Step], tf.Tensor], on_unusual: Callab
     feed = native.pipeline(json.dumps(spec), on_unusual)
     # A graph makes its datasets anew whenever it runs, and their seeded shuffles then start again.
     is_made_often = description.generators and not tf.executing_eagerly()
-    instance = [tf.cast(tf.timestamp() * 1e6, tf.int64)] if is_made_often else []
+    instance = [_run_of(tf.compat.v1.get_default_graph())] if is_made_often else []
 
     def dataset(*names: tf.Tensor) -> tf.data.Dataset:
         return source(feed, _element_specs(plan), [*instance, *names], lambda flat: flat if plan.parsing else flat[1:])
@@ -59,6 +61,13 @@ def read(plan: Plan, variant_of: Callable[[Step], tf.Tensor], on_unusual: Callab
         return dataset()
     names = tf.data.experimental.from_variant(variant_of(plan.order.parts.step), tf.TensorSpec([], tf.string))
     return names.batch(np.iinfo(np.int32).max).flat_map(tf.autograph.experimental.do_not_convert(dataset))
+
+
+def _run_of(graph: tf.Graph) -> tf.Tensor:
+    """A number that tells the graph's runs apart. All its pipelines get the same, since they may share a shuffle."""
+    if not hasattr(graph, _RUN):
+        setattr(graph, _RUN, tf.cast(tf.timestamp() * 1e6, tf.int64))
+    return getattr(graph, _RUN)
 
 
 def parsed(plan: Plan, records: tf.data.Dataset, on_unusual: Callable[[], None]) -> tf.data.Dataset:

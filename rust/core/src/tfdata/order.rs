@@ -22,7 +22,7 @@ pub(super) struct Scope {
     pub files: Arc<[Arc<DataFile>]>,
     /// For the scan of one file.
     pub env: Arc<Env>,
-    pub counts: Counts,
+    pub counts: Arc<Counts>,
     /// Whether each record is copied out of the block that it was read in.
     pub separates: bool,
 }

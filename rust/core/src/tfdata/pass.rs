@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::order::Scope;
 use super::parser::{OnUnusual, Parser, put_records};
 use super::runs::{Content, Entry, Log, Runs};
-use super::seeds::{self, Counts};
+use super::seeds;
 use super::spec::{Grouping, PipelineSpec};
 use crate::base::cancel::{CancelToken, Interrupt};
 use crate::base::error::{Error, Result};
@@ -78,14 +78,14 @@ impl Feed for Pipeline {
             }
         }
         source.paths.iter_mut().for_each(strip_file_scheme);
-        let position = match saved {
-            None => Position { rows: 0, chance: RandomState::new().hash_one(0), counts: seeds::published(&generators) },
+        let saved = match saved {
+            None => None,
             Some([rows, chance, counts @ ..]) if counts.len() == generators.len() => {
-                Position { rows: *rows, chance: *chance, counts: counts.to_vec() }
+                Some(Position { rows: *rows, chance: *chance, counts: counts.to_vec() })
             }
             Some(_) => return Err(Error::Invalid("the checkpoint is of another pipeline".to_owned()).into()),
         };
-        Ok(Box::new(Pass::start(Arc::clone(&self.0), &source, generators, position)?))
+        Ok(Box::new(Pass::start(Arc::clone(&self.0), &source, generators, saved)?))
     }
 }
 
@@ -126,7 +126,12 @@ impl Element {
 }
 
 impl Pass {
-    fn start(pipeline: Arc<Compiled>, files: &SourceSpec, generators: Vec<u64>, position: Position) -> Result<Self> {
+    fn start(
+        pipeline: Arc<Compiled>,
+        files: &SourceSpec,
+        generators: Vec<u64>,
+        saved: Option<Position>,
+    ) -> Result<Self> {
         let source = Source::open(files)?;
         let mut options = Options { on_error: OnError::Skip, ..Options::default() };
         let size = match pipeline.spec.grouping {
@@ -140,13 +145,15 @@ impl Pass {
         let env = options.env(&[&source], CancelToken::default());
         let width = pipeline.spec.order.width(source.files.len());
         let scans = Options { memory: memory_of_a_file(&env, files, width), ..Options::default() };
-        let scope = Arc::new(Scope {
-            files: Arc::clone(&source.files),
-            env: scans.env(&[&source], env.stop.clone()),
-            counts: Counts::new(&position.counts),
-            separates: pipeline.spec.order.keeps_many(),
+        let (rows, chance) =
+            saved.as_ref().map_or_else(|| (0, RandomState::new().hash_one(0)), |saved| (saved.rows, saved.chance));
+        let scan_env = scans.env(&[&source], env.stop.clone());
+        let (counts, (order, scope)) = seeds::begin_pass(&generators, saved.map(|saved| saved.counts), |counts| {
+            let separates = pipeline.spec.order.keeps_many();
+            let scope = Arc::new(Scope { files: Arc::clone(&source.files), env: scan_env, counts, separates });
+            (pipeline.spec.order.dataset(&scope, chance)(), scope)
         });
-        let order = pipeline.spec.order.dataset(&scope, position.chance)();
+        let position = Position { rows, chance, counts };
         let log = Log::default();
         let usual = pipeline.parser.as_ref().map(|parser| Arc::clone(&parser.usual));
         let plan = Runs::new(order, Arc::clone(&scope), usual, Arc::clone(&log), position.rows);
