@@ -4,29 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 _Value = TypeVar("_Value")
-
-
-class ForkGuard:
-    """Remembers the process that made it. Asking it takes no system call, so it may be asked for every batch."""
-
-    def __init__(self) -> None:
-        #: Whether this is a child of the process that made the guard.
-        self.is_forked = False
-        _GUARDS.add(self)
-
-
-def _tell_guards() -> None:
-    for guard in _GUARDS:
-        guard.is_forked = True
-
-
-_GUARDS: weakref.WeakSet[ForkGuard] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_tell_guards)
 
 
 class ModuleLock:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import weakref
 from pathlib import Path
 
 import ml_dtypes
@@ -398,6 +399,20 @@ def large(tmp_path_factory):
     path.unlink()
 
 
+def test_a_second_attempt_starts_with_the_first_one_freed(rare, monkeypatch):
+    reads = []
+    start = _bulk.BulkRead.__init__
+
+    def start_alone(read, *arguments, **options):
+        assert not any(earlier() for earlier in reads)
+        reads.append(weakref.ref(read))
+        start(read, *arguments, **options)
+
+    monkeypatch.setattr(_bulk.BulkRead, "__init__", start_alone)
+    tfrush.to_numpy(rare)
+    assert len(reads) == 2
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
@@ -405,6 +420,7 @@ def large(tmp_path_factory):
     [
         ("to_numpy(path, {'id': Padded('int64', 700)})", 53_200 * 5600),
         ("to_numpy(path, {f'{n}': Padded('int64', 60, key='id') for n in range(20)})", 53_200 * 9600),
+        ("to_numpy(path, {f'{n}': (Fixed, Ragged)[n % 3 // 2]('int64', key='id') for n in range(48)})", 53_200 * 512),
         ("to_numpy(path, {'id': Ragged('int64')})", 53_200 * 16),
         ("to_numpy(path, {'blob': Fixed(bytes)})", 320e6),
         ("to_numpy(path, {'blob': Raw('uint8')})", 320e6),

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 from .._errors import RecordError
 from .._native.devices import Pool
-from .._native.reading import Step
-from .._process import ForkGuard
+from .._native.reading import ForkGuard, Step
 from .._warn import warn
 from .cursor import Cursor
 from .plan import ReadPlan

@@ -13,8 +13,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Protocol
 
-from .._native.reading import Step
-from .._process import ForkGuard
+from .._native.reading import ForkGuard, Step
 
 #: Closing waits this long for the threads. One that is still inside the user's function leaves when that returns.
 _CLOSING_SECONDS = 1

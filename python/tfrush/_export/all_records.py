@@ -75,7 +75,8 @@ def read_all_records(
             surveyed = with_features(plan, features, everything=True)
             if surveyed.specs == guess.specs:
                 raise
-            return attempt(surveyed)
+        # Outside the handler, the first attempt's columns are no longer kept alive by its traceback.
+        return attempt(surveyed)
     return attempt(with_features(plan, features, everything=True))
 
 

@@ -78,6 +78,7 @@ def joined_in_memory(read: BulkRead, *, packed_strings: bool) -> Batch:
     """The batches of `read` as one."""
     with contextlib.closing(read.batches(packed_strings=packed_strings, whole=True)) as batches:
         layouts = gather(within_memory(batches), read.types, Stores(None, read.plan.threads))
+    # The whole columns take the places of their stand-ins, which have no values.
     return {name: build(layout) for name, layout in layouts.items()} | read.whole
 
 

@@ -9,6 +9,7 @@ __all__ = [
     "Claim",
     "Cursor",
     "FileFacts",
+    "ForkGuard",
     "Iteration",
     "Position",
     "Read",
@@ -44,6 +45,12 @@ class FileFacts:
     def sample(self) -> int: ...
     @property
     def compression(self) -> str: ...
+
+@final
+class ForkGuard:
+    def __new__(cls) -> ForkGuard: ...
+    @property
+    def is_forked(self) -> bool: ...
 
 @final
 class Source:

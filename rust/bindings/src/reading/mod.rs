@@ -9,6 +9,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use tfrush_core::base::process;
 use tfrush_core::order::Worker;
 use tfrush_core::read;
 
@@ -76,6 +77,22 @@ impl Read {
     }
 }
 
+#[pyclass(frozen, module = "tfrush._native.reading")]
+struct ForkGuard(process::ForkGuard);
+
+#[pymethods]
+impl ForkGuard {
+    #[new]
+    fn new() -> Self {
+        Self(process::ForkGuard::default())
+    }
+
+    #[getter]
+    fn is_forked(&self) -> bool {
+        self.0.is_forked()
+    }
+}
+
 #[pyfunction]
 fn usable_cores() -> usize {
     tfrush_core::base::threads::usable_cores()
@@ -86,6 +103,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Claim>()?;
     module.add_class::<Cursor>()?;
     module.add_class::<FileFacts>()?;
+    module.add_class::<ForkGuard>()?;
     module.add_class::<Iteration>()?;
     module.add_class::<Position>()?;
     module.add_class::<Read>()?;

@@ -55,6 +55,7 @@ impl Context {
         Ok(outputs.map(|(output, buffer)| (*output, self.filled(*output, len, buffer))).collect())
     }
 
+    /// The rows of a column that has gone into `whole` have no values in their batch, but it still counts them.
     fn filled(&self, output: usize, len: usize, buffer: Buffer) -> Value {
         let dims = self.schema.outputs()[output].column_type.known_dims().unwrap_or_default();
         let is_elsewhere = len > 0 && buffer.is_empty();

@@ -7,14 +7,12 @@ use super::piece::Piece;
 use super::store::{JOB_BYTES, Store, Target};
 use crate::base::cancel::Interrupt;
 use crate::base::error::{Error, Result};
-use crate::base::memory::HugePages;
 use crate::base::threads::parallel_map;
 
 /// The stores of one export. After an error their content is of no use.
 pub struct Gatherer {
     pub stores: Vec<Store>,
     threads: usize,
-    huge_pages: HugePages,
 }
 
 /// A range of a store, and the parts of pieces that fill it.
@@ -25,7 +23,7 @@ struct CopyJob<'a> {
 
 impl Gatherer {
     pub fn new(threads: usize) -> Self {
-        Self { stores: Vec::new(), threads, huge_pages: HugePages::default() }
+        Self { stores: Vec::new(), threads }
     }
 
     /// Appends to each store the pieces that have its place in `pieces`.
@@ -34,7 +32,7 @@ impl Gatherer {
         for (store, pieces) in self.stores.iter_mut().zip(pieces) {
             let start = store.len;
             let end = start + pieces.iter().map(|piece| piece.len()).sum::<usize>();
-            store.grow_to(end, &mut self.huge_pages)?;
+            store.grow_to(end)?;
             cut_into_jobs(store, start, pieces, &mut jobs);
         }
         run(jobs, self.threads)
@@ -55,7 +53,7 @@ impl Gatherer {
             return Ok(());
         }
         let rows: usize = runs.iter().map(|run| run.rows).sum();
-        store.grow_to(rows.saturating_mul(row_bytes), &mut self.huge_pages)?;
+        store.grow_to(rows.saturating_mul(row_bytes))?;
         // Rows only move toward the end. So by starting with the last ones, none is overwritten before it is read.
         for blocks in padding::blocks(runs, row_bytes).rchunks(2 * self.threads) {
             if interrupt() {

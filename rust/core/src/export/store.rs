@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 
 use crate::base::error::{Error, Result};
-use crate::base::memory::{Buffer, Growing, HugePages, populate};
+use crate::base::memory::{Buffer, Growing, populate};
 
 /// The size of a huge page. Jobs end at its multiples, so that no two threads wait for the same page.
 pub(super) const JOB_BYTES: usize = 2 << 20;
@@ -49,9 +49,9 @@ impl Store {
         }
     }
 
-    pub(super) fn grow_to(&mut self, len: usize, huge_pages: &mut HugePages) -> Result<()> {
+    pub(super) fn grow_to(&mut self, len: usize) -> Result<()> {
         if let Place::Memory(bytes) = &mut self.place {
-            bytes.reserve(len, huge_pages)?;
+            bytes.reserve(len)?;
         }
         self.len = len;
         Ok(())

@@ -125,7 +125,7 @@ impl SharedBatch {
             (Some(fault), _) => Err(fault),
             (None, _) if seal.is_dropped => Ok(Vec::new()),
             (None, Some(columns)) => cut(context, columns, seal.rows).map_err(Arc::new),
-            (None, None) if context.whole.is_some() => {
+            (None, None) if matches!(self.room, Room::Whole(_)) => {
                 context.pool.take_columns(0, context.schema.row_bytes()).map_err(Arc::new)
             }
             (None, None) => join(context, parts, seal.rows).map_err(Arc::new),

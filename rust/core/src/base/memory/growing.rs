@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 
-use super::pages::HUGE_PAGE;
-use super::{Buffer, Pool};
+use super::Buffer;
+use super::pages::{HUGE_PAGE, MAPPED_FROM, Pages};
 use crate::base::error::{Error, Result};
 
 const LEAST_CAPACITY: usize = 16 << 10;
@@ -14,23 +15,31 @@ const LEAST_CAPACITY: usize = 16 << 10;
 const MOST_SPARE: usize = 128 << 20;
 /// An array of this size dwarfs the unused part of its last huge page.
 const HUGE_PAGES_FROM: usize = 24 << 20;
-/// So many arrays get huge pages from the smaller size on. Together they leave at most 64 MiB unused.
-const EARLY_ARRAYS: usize = 32;
+/// So many growing arrays get huge pages from the smaller size on. Together they leave at most 64 MiB unused.
+const MOST_EARLY_ARRAYS: usize = 32;
 const EARLY_HUGE_PAGES_FROM: usize = 128 << 10;
 
-/// Decides which of some arrays get huge pages.
-///
-/// Those are ten times cheaper to get, but the last one costs its whole size however little of it is used.
-#[derive(Default)]
-pub(crate) struct HugePages {
-    early_arrays: usize,
+static EARLY_ARRAYS: AtomicUsize = AtomicUsize::new(0);
+
+/// An array's right to huge pages. They are ten times cheaper to get, but the last one costs its whole size however
+/// little of it is used.
+struct HugePages {
+    is_early: bool,
 }
 
 impl HugePages {
-    fn grants(&mut self, len: usize) -> bool {
-        let is_early = (EARLY_HUGE_PAGES_FROM..HUGE_PAGES_FROM).contains(&len) && self.early_arrays < EARLY_ARRAYS;
-        self.early_arrays += usize::from(is_early);
-        is_early || len >= HUGE_PAGES_FROM
+    fn for_array_of(len: usize) -> Option<Self> {
+        let is_early = len < HUGE_PAGES_FROM;
+        let one_more = |arrays| (arrays < MOST_EARLY_ARRAYS).then_some(arrays + 1);
+        let takes_a_place =
+            || len >= EARLY_HUGE_PAGES_FROM && EARLY_ARRAYS.fetch_update(Relaxed, Relaxed, one_more).is_ok();
+        (!is_early || takes_a_place()).then(|| Self { is_early })
+    }
+}
+
+impl Drop for HugePages {
+    fn drop(&mut self) {
+        EARLY_ARRAYS.fetch_sub(usize::from(self.is_early), Relaxed);
     }
 }
 
@@ -39,25 +48,26 @@ impl HugePages {
 pub(crate) struct Growing {
     /// `None` until the first byte is wanted.
     map: Option<MmapMut>,
-    has_huge_pages: bool,
+    huge_pages: Option<HugePages>,
 }
 
 impl Growing {
     /// Makes room for `len` bytes. The bytes may then have another address.
-    pub fn reserve(&mut self, len: usize, huge_pages: &mut HugePages) -> Result<()> {
+    pub fn reserve(&mut self, len: usize) -> Result<()> {
         if len <= self.len() {
             return Ok(());
         }
-        let gets_huge_pages = !self.has_huge_pages && huge_pages.grants(len);
-        self.has_huge_pages |= gets_huge_pages;
+        let had_huge_pages = self.has_huge_pages();
+        self.huge_pages = self.huge_pages.take().or_else(|| HugePages::for_array_of(len));
+        let has_huge_pages = self.has_huge_pages();
         let wanted = len.saturating_add((len / 2).min(MOST_SPARE));
-        let step = if self.has_huge_pages { HUGE_PAGE } else { LEAST_CAPACITY };
+        let step = if has_huge_pages { HUGE_PAGE } else { LEAST_CAPACITY };
         let capacity = wanted.checked_next_multiple_of(step).ok_or(Error::OutOfMemory { bytes: len })?;
         // A few small pages would keep the first huge one out, so their bytes move to a new mapping.
-        let starts_anew = gets_huge_pages && self.len() < HUGE_PAGE;
+        let starts_anew = has_huge_pages && !had_huge_pages && self.len() < HUGE_PAGE;
         let mut fresh = None;
         let map = if starts_anew { &mut fresh } else { &mut self.map };
-        system::grow(map, capacity, self.has_huge_pages).map_err(|_| Error::OutOfMemory { bytes: len })?;
+        system::grow(map, capacity, has_huge_pages).map_err(|_| Error::OutOfMemory { bytes: len })?;
         if let Some(mut fresh) = fresh {
             fresh[..self.len()].copy_from_slice(self);
             self.map = Some(fresh);
@@ -66,13 +76,21 @@ impl Growing {
     }
 
     pub fn has_huge_pages(&self) -> bool {
-        self.has_huge_pages
+        self.huge_pages.is_some()
     }
 
     /// The first `len` bytes. The rest goes back to the system.
     pub fn into_buffer(self, len: usize) -> Result<Buffer> {
         assert!(len <= self.len());
-        self.map.map_or_else(|| Pool::new(0).take(0), |map| Ok(Buffer::owning(system::trimmed(map, len), len)))
+        let pages = match self.map {
+            Some(map) if len >= MAPPED_FROM => Pages::Ordinary(system::trimmed(map, len)),
+            _ => {
+                let mut small = Pages::on_heap(len).ok_or(Error::OutOfMemory { bytes: len })?;
+                small.copy_from_slice(&self[..len]);
+                small
+            }
+        };
+        Ok(Buffer::owning(pages, len))
     }
 }
 
@@ -116,7 +134,7 @@ mod system {
     /// Gives back the pages after the first `len` bytes. If that fails they only stay.
     pub fn trimmed(mut pages: MmapMut, len: usize) -> MmapMut {
         // SAFETY: the mapping only gets shorter, and nothing borrows it.
-        let _ = unsafe { pages.remap(len.max(1), RemapOptions::new()) };
+        let _ = unsafe { pages.remap(len, RemapOptions::new()) };
         pages
     }
 

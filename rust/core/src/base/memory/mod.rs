@@ -11,7 +11,7 @@ mod whole;
 pub(crate) use bytes::mapped_files;
 pub use bytes::{Bytes, View};
 pub use cuda::gpu_memory;
-pub(crate) use growing::{Growing, HugePages, populate};
+pub(crate) use growing::{Growing, populate};
 pub use pool::{Buffer, Pool};
 pub(crate) use shared::SharedColumns;
 pub(crate) use whole::WholeColumns;

@@ -1,4 +1,4 @@
-//! Memory that comes straight from the operating system.
+//! The memory behind a buffer.
 
 use std::ops::{Deref, DerefMut};
 
@@ -7,6 +7,10 @@ use memmap2::MmapMut;
 use super::cuda::{Gpu, Registered};
 use crate::base::address_space;
 
+/// TensorFlow takes an array without a copy only if it has this alignment.
+pub(super) const ALIGNMENT: usize = 64;
+/// Smaller buffers lie on the heap. As mappings they would waste much of a page each, and their number is limited.
+pub(super) const MAPPED_FROM: usize = 16 << 10;
 const PAGE: usize = 4096;
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 
@@ -19,12 +23,25 @@ pub(super) fn size_class(len: usize) -> Option<usize> {
 }
 
 pub(super) enum Pages {
+    /// It is a `Vec`, because moving a `Box` would invalidate pointers into it.
+    Heap {
+        heap: Vec<u8>,
+        start: usize,
+    },
     Ordinary(MmapMut),
     /// A GPU can read them directly.
     Locked(Registered),
 }
 
 impl Pages {
+    pub fn on_heap(len: usize) -> Option<Self> {
+        let mut heap = Vec::<u8>::new();
+        heap.try_reserve_exact(len + ALIGNMENT - 1).ok()?;
+        let start = heap.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        heap.resize(start + len, 0);
+        Some(Self::Heap { heap, start })
+    }
+
     /// Maps `size` bytes, of which `len` will be used. They are locked for `gpu`, unless its driver refuses.
     pub fn new(size: usize, len: usize, gpu: Option<Gpu>) -> Option<Self> {
         if size > address_space::available() {
@@ -51,6 +68,7 @@ impl Deref for Pages {
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
+            Self::Heap { heap, start } => &heap[*start..],
             Self::Ordinary(map) => map,
             Self::Locked(registered) => registered.bytes(),
         }
@@ -61,6 +79,7 @@ impl DerefMut for Pages {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
+            Self::Heap { heap, start } => &mut heap[*start..],
             Self::Ordinary(map) => map,
             Self::Locked(registered) => registered.bytes_mut(),
         }

@@ -5,18 +5,14 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
-use memmap2::MmapMut;
-
 use super::cuda::Gpu;
-use super::pages::{Pages, size_class};
+use super::pages::{MAPPED_FROM, Pages, size_class};
 use crate::base::error::{Error, Result};
 use crate::base::process::ForkGuard;
 use crate::base::threads::{assert_unlocked, drop_later, lock};
 
-/// TensorFlow takes an array without a copy only if it has this alignment.
-const ALIGNMENT: usize = 64;
-/// Smaller buffers come from the system allocator, which reuses them well enough.
-const POOLED_FROM: usize = 4 << 10;
+/// The allocator reuses smaller buffers well enough. Freeing a larger one costs the consumer a lock that workers hold.
+const POOLED_FROM: usize = 2 << 10;
 /// A spare buffer that has waited this long has a size that is no longer asked for.
 const STALE: Duration = Duration::from_secs(2);
 /// This many spare buffers are kept however large they are, so that a batch beyond the limit is still reused.
@@ -124,9 +120,14 @@ impl Store {
         Pages::new(size, len, Some(gpu))
     }
 
-    fn take_spare(&self, size: usize) -> Option<Pages> {
-        let own = self.spares().and_then(|mut spares| spares.take_ordinary(size));
-        own.or_else(|| leftovers()?.take_ordinary(size))
+    fn take(&self, len: usize) -> Option<Pages> {
+        let spare = |size| self.spares()?.take_ordinary(size);
+        if len < MAPPED_FROM {
+            return spare(len).or_else(|| Pages::on_heap(len));
+        }
+        let size = size_class(len)?;
+        let reused = self.take_locked(size, len).or_else(|| spare(size)).or_else(|| leftovers()?.take_ordinary(size));
+        reused.or_else(|| self.take_fresh(size, len))
     }
 
     fn take_fresh(&self, size: usize, len: usize) -> Option<Pages> {
@@ -180,53 +181,30 @@ impl Pool {
     /// A 64-byte aligned buffer with arbitrary content.
     pub fn take(&self, len: usize) -> Result<Buffer> {
         assert_unlocked("taking a buffer");
-        let memory = if len < POOLED_FROM { Memory::on_heap(len) } else { self.take_pages(len) };
-        Ok(Buffer { memory: memory.ok_or(Error::OutOfMemory { bytes: len })?, len })
+        let home = (len >= POOLED_FROM).then(|| Arc::downgrade(&self.0));
+        let pages = if home.is_some() { self.0.take(len) } else { Pages::on_heap(len) };
+        Ok(Buffer { pages: Some(pages.ok_or(Error::OutOfMemory { bytes: len })?), len, home })
     }
 
     /// A buffer of `rows` rows for each column, of which `row_bytes` has the size of one row.
     pub(crate) fn take_columns(&self, rows: usize, row_bytes: &[usize]) -> Result<Vec<Buffer>> {
         row_bytes.iter().map(|bytes| self.take(bytes.saturating_mul(rows))).collect()
     }
-
-    fn take_pages(&self, len: usize) -> Option<Memory> {
-        let store = &self.0;
-        let size = size_class(len)?;
-        let pages =
-            store.take_locked(size, len).or_else(|| store.take_spare(size)).or_else(|| store.take_fresh(size, len))?;
-        Some(Memory::Pages { pages: Some(pages), home: Arc::downgrade(store) })
-    }
 }
 
 /// Bytes with one owner, aligned to 64. Moving the buffer leaves pointers to them valid.
 pub struct Buffer {
-    memory: Memory,
+    /// It is `None` only during the drop.
+    pages: Option<Pages>,
     len: usize,
-}
-
-enum Memory {
-    /// It is a `Vec`, because moving a `Box` would invalidate pointers into it.
-    Heap { heap: Vec<u8>, start: usize },
-    /// `pages` is `None` only during the drop.
-    Pages { pages: Option<Pages>, home: Weak<Store> },
-    /// It belongs to no pool.
-    Map(MmapMut),
-}
-
-impl Memory {
-    fn on_heap(len: usize) -> Option<Self> {
-        let mut heap = Vec::<u8>::new();
-        heap.try_reserve_exact(len + ALIGNMENT - 1).ok()?;
-        let start = heap.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        heap.resize(start + len, 0);
-        Some(Self::Heap { heap, start })
-    }
+    /// The pool that it returns to, if it is reused.
+    home: Option<Weak<Store>>,
 }
 
 impl Buffer {
-    /// The first `len` bytes of `map`.
-    pub(super) fn owning(map: MmapMut, len: usize) -> Self {
-        Self { memory: Memory::Map(map), len }
+    /// The first `len` bytes of `pages`, which belong to no pool.
+    pub(super) fn owning(pages: Pages, len: usize) -> Self {
+        Self { pages: Some(pages), len, home: None }
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
@@ -244,30 +222,20 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.memory {
-            Memory::Heap { heap, start } => &heap[*start..][..self.len],
-            Memory::Pages { pages, .. } => &pages.as_deref().unwrap_or_default()[..self.len],
-            Memory::Map(map) => &map[..self.len],
-        }
+        &self.pages.as_deref().unwrap_or_default()[..self.len]
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        match &mut self.memory {
-            Memory::Heap { heap, start } => &mut heap[*start..][..self.len],
-            Memory::Pages { pages, .. } => &mut pages.as_deref_mut().unwrap_or_default()[..self.len],
-            Memory::Map(map) => &mut map[..self.len],
-        }
+        &mut self.pages.as_deref_mut().unwrap_or_default()[..self.len]
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Memory::Pages { pages, home } = &mut self.memory
-            && let Some(pages) = pages.take()
-        {
+        if let (Some(home), Some(pages)) = (&self.home, self.pages.take()) {
             match home.upgrade() {
                 Some(home) => home.give_back(pages),
                 None => leave_over(pages),
@@ -278,12 +246,13 @@ impl Drop for Buffer {
 
 #[cfg(test)]
 mod tests {
+    use super::super::pages::ALIGNMENT;
     use super::*;
 
     #[test]
     fn buffers_are_aligned_and_exact() {
         let pool = Pool::new(1 << 20);
-        for len in [0, 1, 63, 4096, POOLED_FROM, 100_001, 3 << 20] {
+        for len in [0, 1, 63, POOLED_FROM, MAPPED_FROM - 1, MAPPED_FROM, 100_001, 3 << 20] {
             let buffer = pool.take(len).unwrap();
             assert_eq!((buffer.len(), buffer.as_ptr().addr() % ALIGNMENT), (len, 0));
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use super::Buffer;
-use super::growing::{Growing, HugePages, populate};
+use super::growing::{Growing, populate};
 use super::pages::HUGE_PAGE;
 use super::shared::Claims;
 use crate::base::error::Result;
@@ -20,12 +20,10 @@ pub(crate) struct WholeColumns {
     claims: Claims,
 }
 
-#[derive(Default)]
 struct State {
     columns: Vec<Column>,
     /// How many rows all the columns have room for.
     capacity: usize,
-    huge_pages: HugePages,
 }
 
 #[derive(Default)]
@@ -51,7 +49,7 @@ impl WholeColumns {
     /// `row_bytes` has the size of one row of each column, and no size is 0.
     pub fn new(row_bytes: &[usize]) -> Self {
         let columns = row_bytes.iter().map(|&row_bytes| Column { row_bytes, ..Column::default() }).collect();
-        Self { state: RwLock::new(State { columns, ..State::default() }), claims: Claims::default() }
+        Self { state: RwLock::new(State { columns, capacity: 0 }), claims: Claims::default() }
     }
 
     /// Gives `write` the bytes of `rows` in each column. It panics if one of the rows has been filled before.
@@ -77,10 +75,9 @@ impl WholeColumns {
                 return Ok(state);
             }
             drop(state);
-            let State { columns, capacity, huge_pages } =
-                &mut *self.state.write().unwrap_or_else(PoisonError::into_inner);
+            let State { columns, capacity } = &mut *self.state.write().unwrap_or_else(PoisonError::into_inner);
             for column in columns.iter_mut() {
-                column.bytes.reserve(rows.saturating_mul(column.row_bytes), huge_pages)?;
+                column.bytes.reserve(rows.saturating_mul(column.row_bytes))?;
                 *column.start.get_mut() = column.bytes.as_mut_ptr();
             }
             *capacity = columns.iter().map(|column| column.bytes.len() / column.row_bytes).min().unwrap_or(usize::MAX);
