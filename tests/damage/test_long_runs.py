@@ -22,17 +22,18 @@ def run_on(folder, code):
     return run(OPEN + textwrap.dedent(code), folder)
 
 
-def test_two_hundred_epochs_are_flat(folder):
+def test_hundreds_of_epochs_are_flat(folder):
     code = """
         # Spare buffers grow to the most that was ever read ahead. A small budget lets the first epochs reach that.
         ds = ds.replace(memory="4MiB")
         ways = [ds, ds.replace(shuffle="global"), ds.replace(shuffle="blocks"), ds.map(dict), ds.replace(mmap=True)]
         start, resident = resources(), []
-        for epoch in range(200):
+        for epoch in range(800):
             assert sum(1 for _ in itertools.islice(ways[epoch % 5], 20 if epoch % 2 else None)) == 40 - epoch % 2 * 20
             assert settles(lambda: resources() == start)
             resident.append(memory("VmRSS"))
-        print(min(resident[-40:]) - min(resident[40:80]))
+        # Spares also come and go by a few megabytes, whereas a leak would raise the lowest point.
+        print(min(resident[400:]) - min(resident[120:200]))
     """
     assert int(run_on(folder, code)) < 8 << 20
 
