@@ -61,11 +61,13 @@ def test_small_columns_cross_in_one_copy_and_keep_their_bits(data, monkeypatch):
         for place in (None, jax.devices()[1], *meshes, NamedSharding(explicit, PartitionSpec("data"))):
             copies.clear()
             for ours, theirs in zip(tfrush.jax.loader(ds, place), ds, strict=True):
+                placed = device_put(theirs["int16"], place).sharding
                 for name, array in theirs.items():
                     found = np.asarray(ours[name])
                     assert (found.dtype, found.shape, found.tobytes()) == (array.dtype, array.shape, array.tobytes())
-                assert ours["int16"].sharding == device_put(theirs["int16"], place).sharding
-                assert ours["even"].sharding.is_equivalent_to(ours["int16"].sharding, 1)
+                    assert ours[name].devices() == placed.device_set
+                assert ours["int16"].sharding == placed
+                assert ours["even"].sharding.is_equivalent_to(placed, 1)
             print(len(ds), len(copies), end=" ")
     """
     # At first only the large column goes alone, then also the one that grows, and in the short last batch all do.
